@@ -59,7 +59,7 @@ func (s *site) compactAndExpire(lose int, key ...string) {
 			return nil
 		}))
 	}
-	compacted, err := table.WriteData(ctx, state.Schema, func(add func([]arrow.Array) error) error {
+	compacted, err := table.WriteData(ctx, state.Schema, lake.Partition{}, func(add func([]arrow.Array) error) error {
 		var arrays []arrow.Array
 		for _, c := range columns {
 			arrays = append(arrays, c.Borrow())
@@ -75,7 +75,7 @@ func (s *site) compactAndExpire(lose int, key ...string) {
 	s.must(err)
 	s.update(icetable.NewRemoveSnapshotsUpdate(expired, false))
 	for _, file := range slices.Concat(state.Data, state.Deletes) {
-		s.must(catalog.Files.Remove(file.Location))
+		s.must(catalog.Files.Remove(ctx, file.Location))
 	}
 	if table, err = table.Reload(ctx); err != nil || table.State().Ledger != "" {
 		s.t.Fatalf("a ledger is left in the table's history (%v)", err)

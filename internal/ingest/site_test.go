@@ -141,7 +141,7 @@ func (s *site) rows(in *ingest.Ingester, name string, columns ...string) []strin
 		}
 	}
 	for _, f := range view.Files {
-		file, err := s.world.Disk.Mount(nil).Open(f.Path)
+		file, err := s.world.Disk.Mount(nil).Open(f.Name())
 		s.must(err)
 		s.must(parquet.Read(s.t.Context(), file, fields, collect(f.Deleted)))
 	}

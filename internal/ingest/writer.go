@@ -173,7 +173,7 @@ func (w *writer) queryable() bool {
 func (w *writer) view() *table.View {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.shard.View()
+	return w.shard.View(w.table)
 }
 
 // status describes the table with its hot rows, or as committed.

@@ -7,6 +7,7 @@ package lake
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -35,7 +36,12 @@ type Fill = func(add func([]arrow.Array) error) error
 
 // Table is a table at one version. It is safe for concurrent use.
 type Table interface {
+	Files
+	History
+
 	State() *State
+	// With returns this version with a layout, which its next commit puts into effect. Later versions keep it.
+	With(layout Layout) Table
 	// Reload returns the table as it is now, reading only what changed.
 	Reload(ctx context.Context) (Table, error)
 	// Beside loads another table, whose files this one can take over: if it is
@@ -50,8 +56,10 @@ type Table interface {
 	// ReadDeletes returns the deleted positions of each data file, by location.
 	ReadDeletes(ctx context.Context) (map[string]record.RowSet, error)
 
-	// WriteData writes one data file.
-	WriteData(ctx context.Context, schema *arrow.Schema, fill Fill) (File, error)
+	// Arrange resolves the layout for new rows of a schema.
+	Arrange(schema *arrow.Schema) (Arrangement, error)
+	// WriteData writes one data file. Its partition is from a Partitioner, or another file's.
+	WriteData(ctx context.Context, schema *arrow.Schema, partition Partition, fill Fill) (File, error)
 	// WriteDeletes writes all the deleted positions of a data file.
 	WriteDeletes(ctx context.Context, of File, rows record.RowSet) (File, error)
 	// Commit applies a change if the table's rows and schema are still those
@@ -69,21 +77,26 @@ type State struct {
 	// Ledger is the newest one in this version's ancestry. LedgerCopy is the
 	// last that was ever committed, which outlives the expiry of history.
 	Ledger, LedgerCopy string
-	// Foreign is true if another engine has committed since Ledger.
-	Foreign       bool
-	Data, Deletes []File
-	CommittedAt   time.Time
+	// Foreign is true if another engine has committed since Ledger, and Rewritten if that may have removed data files.
+	Foreign, Rewritten bool
+	Data, Deletes      []File
+	CommittedAt        time.Time
+	// Snapshots and Manifests count the table's metadata.
+	Snapshots, Manifests int
 }
 
 // File is a data file or a file of deleted positions.
 type File struct {
 	Location  string
-	LocalPath string
+	Partition Partition
 	Rows      int
 	SizeBytes int64
 	// Entry is the format's own description, which Commit needs back.
 	Entry any
 }
+
+// Name returns the file's location as a person would look for it.
+func (f File) Name() string { return strings.TrimPrefix(f.Location, "file://") }
 
 // Change is one commit.
 type Change struct {
@@ -95,5 +108,7 @@ type Change struct {
 	Deletes []File
 	// Remove lists data files, which leave with their deletes.
 	Remove []File
-	Ledger string
+	// Rearranges is true if readers see the same rows after it as before.
+	Rearranges bool
+	Ledger     string
 }

@@ -173,7 +173,7 @@ func (e *Engine) run(ctx context.Context, db *duck.DB, sql string) (*Result, err
 func duckTable(v *table.View) duck.Table {
 	t := duck.Table{Schema: v.Schema}
 	for _, f := range v.Files {
-		t.Files = append(t.Files, duck.File{Path: f.Path, Rows: f.Rows, Deleted: f.Deleted})
+		t.Files = append(t.Files, duck.File{Path: f.Name(), Rows: f.Rows, Deleted: f.Deleted})
 	}
 	for _, h := range v.Hot {
 		t.Segments = append(t.Segments, duck.Segment{Batches: h.Batches, Deleted: h.Deleted})

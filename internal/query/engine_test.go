@@ -107,9 +107,9 @@ func TestFilesOutsideReadDirsAreRefused(t *testing.T) {
 	f := withOrders(t, Settings{})
 	view := f.views["shop_orders"]()
 	outside := filepath.Join(t.TempDir(), "a.parquet")
-	f.must(os.Rename(view.Files[0].Path, outside))
+	f.must(os.Rename(view.Files[0].Location, outside))
 	f.refuse("FROM shop_orders", Execution, "a.parquet")
-	view.Files[0].Path = outside
+	view.Files[0].Location = outside
 	f.refuse("FROM shop_orders", Execution, "disabled by configuration")
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"go.uber.org/goleak"
 
+	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/record"
 	"github.com/tarnstream/tarn/internal/table"
 )
@@ -104,7 +105,7 @@ func (f *fixture) seal(name string, batch arrow.RecordBatch, deleted ...int) tab
 	f.must(w.Close())
 	path := filepath.Join(f.dir, name)
 	f.must(os.WriteFile(path, file.Bytes(), 0o600))
-	return table.FileView{Path: path, Rows: int(batch.NumRows()), Deleted: rowSet(deleted...)}
+	return table.FileView{File: lake.File{Location: path, Rows: int(batch.NumRows())}, Deleted: rowSet(deleted...)}
 }
 
 func (f *fixture) batch(schema *arrow.Schema, rowsJSON string) arrow.RecordBatch {

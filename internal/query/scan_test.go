@@ -101,7 +101,7 @@ func TestDeletesFollowTheirFiles(t *testing.T) {
 	f.expect("SELECT file_index FROM t WHERE file_index BETWEEN 8 AND 10", "[[8] [9]]")
 	f.expect("SELECT count(*) FROM t", "[[9]]")
 
-	f.must(os.Remove(view.Files[2].Path))
+	f.must(os.Remove(view.Files[2].Location))
 	f.expect("SELECT count(*) FROM t", "[[9]]") // A file without live rows is not opened.
 
 	f.set("t", &table.View{Schema: schema})

@@ -18,7 +18,7 @@ func Committed(ctx context.Context, t lake.Table) (*View, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.View(), nil
+	return s.View(t), nil
 }
 
 // Settings says how a shard treats changes.
@@ -29,6 +29,8 @@ type Settings struct {
 	History bool
 	// Shape stands for the transforms that decide what a row's columns hold.
 	Shape string
+	// Indexes is where the key index lives.
+	Indexes *IndexPool
 }
 
 // Load builds the shard of a table from the table alone.
@@ -81,28 +83,6 @@ func loadFiles(ctx context.Context, t lake.Table) (*Shard, error) {
 	return s, nil
 }
 
-// scan reads the given columns of every sealed row, deleted ones too.
-func (s *Shard) scan(ctx context.Context, t lake.Table, fields []arrow.Field, visit func(g *segment, first int, c cdc.Columns) error) error {
-	for _, g := range s.segments {
-		if g == nil || !g.sealed() {
-			continue
-		}
-		first := 0
-		err := t.Read(ctx, g.file, fields, func(arrays []arrow.Array) error {
-			c := cdc.Columns{Fields: fields, Arrays: arrays}
-			if c.Get(cdc.OffsetColumn).NullN() > 0 {
-				return failure.Fatalf("the file %s holds rows that tarn did not write; delete them, or choose another table.name", g.file.LocalPath)
-			}
-			first += arrays[0].Len()
-			return visit(g, first-arrays[0].Len(), c)
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (s *Shard) recount(ctx context.Context, t lake.Table) error {
 	s.memo.LiveRows, s.memo.OffsetSum = 0, 0
 	offsets, _ := s.schema.FieldsByName(cdc.OffsetColumn)
@@ -135,7 +115,7 @@ func (s *Shard) indexRows(g *segment, first int, c cdc.Columns) error {
 	ops := cdc.StoredOps(c, c.Arrays[0].Len())
 	orders, err := s.orderer.Stored(c, ops)
 	if err != nil {
-		return failure.Fatalf("a row of the file %s: %w", g.file.LocalPath, err)
+		return failure.Fatalf("a row of the file %s: %w", g.file.Name(), err)
 	}
 	var rows []int
 	hashes, keyed := s.identify(c, c.Arrays[:len(s.memo.Key)], ops, orders), len(s.memo.Key) > 0

@@ -61,7 +61,7 @@ func (m *Migration) rewrite(ctx context.Context, t lake.Table, key []string) (la
 		return change, err
 	}
 	for _, old := range state.Data {
-		file, err := t.WriteData(ctx, m.Schema, func(add func([]arrow.Array) error) error { return m.convert(ctx, t, old, deletes[old.Location], add) })
+		file, err := t.WriteData(ctx, m.Schema, old.Partition, func(add func([]arrow.Array) error) error { return m.convert(ctx, t, old, deletes[old.Location], add) })
 		if err != nil {
 			return change, err
 		}

@@ -55,7 +55,7 @@ func (s *Shard) Freeze() *Seal {
 func (s *Seal) Write(ctx context.Context, t lake.Table) (lake.Change, error) {
 	if s.data.Location == "" && s.rows > s.dropped.Len() {
 		var err error
-		if s.data, err = t.WriteData(ctx, s.schema, s.fill); err != nil {
+		if s.data, err = t.WriteData(ctx, s.schema, lake.Partition{}, s.fill); err != nil {
 			return lake.Change{}, err
 		}
 		if rows := s.deleteRows(); rows.Len() > 0 {

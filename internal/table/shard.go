@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tarnstream/tarn/internal/cdc"
+	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/record"
 )
 
@@ -96,16 +97,16 @@ func (s *Shard) HeldBytes() int64 {
 }
 
 // View returns the shard as it is now. It is built on demand, so that batches that no query sees cost nothing.
-func (s *Shard) View() *View {
+func (s *Shard) View(files lake.Files) *View {
 	if s.view != nil {
 		return s.view
 	}
-	s.view = &View{Schema: s.schema}
+	s.view = &View{Schema: s.schema, Lake: files}
 	for _, g := range s.segments {
 		switch {
 		case g == nil || g.rows == g.deleted.Len():
 		case g.sealed():
-			s.view.Files = append(s.view.Files, FileView{Path: g.file.LocalPath, Rows: g.rows, Deleted: g.deleted.Snapshot()})
+			s.view.Files = append(s.view.Files, FileView{File: g.file, Deleted: g.deleted.Snapshot()})
 		default:
 			s.view.Hot = append(s.view.Hot, HotView{Batches: slices.Clone(g.batches), Deleted: g.deleted.Snapshot()})
 		}
@@ -123,6 +124,10 @@ func (s *Shard) newSegment() *segment {
 	g := &segment{id: uint32(len(s.segments))}
 	s.segments = append(s.segments, g)
 	return g
+}
+
+func (s *Shard) sealedSegments() []*segment {
+	return slices.DeleteFunc(slices.Clone(s.segments), func(g *segment) bool { return g == nil || !g.sealed() })
 }
 
 // keyFields returns the table's key columns.

@@ -3,6 +3,7 @@ package table
 import (
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/record"
 )
 
@@ -13,13 +14,14 @@ type View struct {
 	Schema *arrow.Schema
 	Files  []FileView
 	Hot    []HotView
+	// Lake prunes and fetches the files.
+	Lake lake.Files
 }
 
 // FileView is a sealed Parquet file. It may have been written under an older
 // schema, so its columns are found by field id and may be absent or narrower.
 type FileView struct {
-	Path    string // On the local file system.
-	Rows    int
+	lake.File
 	Deleted record.RowSet // Positions in the file.
 }
 

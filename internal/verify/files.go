@@ -73,7 +73,7 @@ func (s *fileScan) read(ctx context.Context, f lake.File) error {
 	case err != nil:
 		s.report.problemf("%v", err)
 	case s.taken != f.Rows:
-		s.report.problemf("the file %s holds %d rows, and the table's manifest says %d", f.LocalPath, s.taken, f.Rows)
+		s.report.problemf("the file %s holds %d rows, and the table's manifest says %d", f.Name(), s.taken, f.Rows)
 	}
 	return nil
 }

@@ -271,7 +271,7 @@ func (s *site) tamper(offset int64, replace bool, set map[string]any) {
 	s.t.Helper()
 	t, from := s.table(), s.fileWith(offset)
 	schema := t.State().Schema
-	written, err := t.WriteData(s.t.Context(), schema, func(add func([]arrow.Array) error) error {
+	written, err := t.WriteData(s.t.Context(), schema, lake.Partition{}, func(add func([]arrow.Array) error) error {
 		return t.Read(s.t.Context(), from, schema.Fields(), func(arrays []arrow.Array) error {
 			row := slices.Index(arrow.GetValues[int64](arrays[schema.FieldIndices("_source_offset")[0]].Data(), 1), offset)
 			copied := make([]arrow.Array, len(arrays))

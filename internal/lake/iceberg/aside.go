@@ -15,28 +15,28 @@ import (
 )
 
 // WriteAside implements lake.Catalog. No table's name holds a hyphen.
-func (l *Lake) WriteAside(_ context.Context, schema *arrow.Schema, fill lake.Fill) (string, error) {
+func (l *Lake) WriteAside(ctx context.Context, schema *arrow.Schema, fill lake.Fill) (string, error) {
 	location := store.Location(filepath.Join(l.warehouse, namespace, "tarn-outbox", uuid.NewString()+".parquet"))
-	_, err := l.write(location, schema, fill)
+	_, err := writeParquet(ctx, l.store, location, schema, fill)
 	return location, err
 }
 
 // ReadAside implements lake.Catalog.
 func (l *Lake) ReadAside(ctx context.Context, location string, fields []arrow.Field, visit func([]arrow.Array) error) error {
-	return l.read(ctx, location, fields, visit)
+	return readParquet(ctx, l.store, location, fields, visit)
 }
 
 // RemoveAside implements lake.Catalog.
-func (l *Lake) RemoveAside(_ context.Context, location string) error {
-	if err := l.store.Remove(location); err != nil && !errors.Is(err, fs.ErrNotExist) {
+func (l *Lake) RemoveAside(ctx context.Context, location string) error {
+	if err := l.store.Remove(ctx, location); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return writeError(location, err)
 	}
 	return nil
 }
 
-// write writes a Parquet file, or leaves none.
-func (l *Lake) write(location string, schema *arrow.Schema, fill lake.Fill) (parquet.Written, error) {
-	out, err := l.store.Create(location)
+// writeParquet writes a Parquet file, or leaves none.
+func writeParquet(ctx context.Context, files store.Store, location string, schema *arrow.Schema, fill lake.Fill) (parquet.Written, error) {
+	out, err := files.Create(ctx, location)
 	if err != nil {
 		return parquet.Written{}, writeError(location, err)
 	}
@@ -45,13 +45,13 @@ func (l *Lake) write(location string, schema *arrow.Schema, fill lake.Fill) (par
 		return written, writeError(location, closeErr)
 	}
 	if err != nil {
-		_ = l.store.Remove(location)
+		_ = files.Remove(ctx, location)
 	}
 	return written, err
 }
 
-func (l *Lake) read(ctx context.Context, location string, fields []arrow.Field, visit func([]arrow.Array) error) error {
-	f, err := l.store.Open(location)
+func readParquet(ctx context.Context, files store.Store, location string, fields []arrow.Field, visit func([]arrow.Array) error) error {
+	f, err := files.Open(ctx, location)
 	if err != nil {
 		return readError(location, err)
 	}

@@ -29,7 +29,7 @@ func (t *table) Commit(ctx context.Context, change lake.Change) (lake.Table, err
 	if isNew {
 		updates = append(updates, icetable.NewAddSchemaUpdate(schema), icetable.NewSetCurrentSchemaUpdate(lastAdded))
 	}
-	snapshot, err := t.writeSnapshot(schema, change)
+	snapshot, err := t.writeSnapshot(ctx, schema, change)
 	if err != nil {
 		return nil, err
 	}
@@ -43,11 +43,7 @@ func (t *table) Commit(ctx context.Context, change lake.Change) (lake.Table, err
 		icetable.NewSetSnapshotRefUpdate(icetable.MainBranch, snapshot.SnapshotID, icetable.BranchRef, 0, 0, 0),
 		icetable.NewSetPropertiesUpdate(properties))
 
-	metadata, version, err := t.lake.catalog.CommitTable(ctx, t.identifier(), t.fence(snapshot.ParentSnapshotID), updates)
-	if err != nil {
-		return nil, failure.Retriablef("catalog: commit to table %s: %w", t.name, err)
-	}
-	return t.at(metadata, version)
+	return asTable(t.update(ctx, t.fence(snapshot.ParentSnapshotID), updates))
 }
 
 // fence has the catalog refuse a commit unless the table is as t saw it.

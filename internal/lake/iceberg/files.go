@@ -27,12 +27,12 @@ var deleteSchema = arrow.NewSchema([]arrow.Field{
 
 // Read implements lake.Table.
 func (t *table) Read(ctx context.Context, file lake.File, fields []arrow.Field, visit func([]arrow.Array) error) error {
-	return t.lake.read(ctx, file.Location, fields, visit)
+	return readParquet(ctx, t.files, file.Location, fields, visit)
 }
 
 // Lookup implements lake.Table.
 func (t *table) Lookup(ctx context.Context, file lake.File, field arrow.Field, rows []int) (arrow.Array, error) {
-	f, err := t.lake.store.Open(file.Location)
+	f, err := t.files.Open(ctx, file.Location)
 	if err != nil {
 		return nil, readError(file.Location, err)
 	}
@@ -80,8 +80,8 @@ func (t *table) ReadDeletes(ctx context.Context) (map[string]record.RowSet, erro
 }
 
 // WriteData implements lake.Table.
-func (t *table) WriteData(_ context.Context, schema *arrow.Schema, fill lake.Fill) (lake.File, error) {
-	entry, written, err := t.write(".parquet", ice.EntryContentData, schema, fill)
+func (t *table) WriteData(ctx context.Context, schema *arrow.Schema, _ lake.Partition, fill lake.Fill) (lake.File, error) {
+	entry, written, err := t.write(ctx, ".parquet", ice.EntryContentData, schema, fill)
 	if err != nil {
 		return lake.File{}, err
 	}
@@ -93,13 +93,13 @@ func (t *table) WriteData(_ context.Context, schema *arrow.Schema, fill lake.Fil
 }
 
 // WriteDeletes implements lake.Table.
-func (t *table) WriteDeletes(_ context.Context, of lake.File, rows record.RowSet) (lake.File, error) {
+func (t *table) WriteDeletes(ctx context.Context, of lake.File, rows record.RowSet) (lake.File, error) {
 	// Given as a dictionary, the location is not hashed and compared for each row.
 	const batchRows = 8192
 	fields, location, zeros := deleteSchema.Fields(), record.NewColumn(record.String), make([]int32, batchRows)
 	fields[0].Type = &arrow.DictionaryType{IndexType: record.Int, ValueType: record.String}
 	location.AppendString(of.Location)
-	entry, _, err := t.write("-deletes.parquet", ice.EntryContentPosDeletes, arrow.NewSchema(fields, nil), func(add func([]arrow.Array) error) error {
+	entry, _, err := t.write(ctx, "-deletes.parquet", ice.EntryContentPosDeletes, arrow.NewSchema(fields, nil), func(add func([]arrow.Array) error) error {
 		positions, left := record.NewColumn(record.Long), rows.Len()
 		for row := range rows.All() {
 			positions.AppendInt64(int64(row))
@@ -122,9 +122,9 @@ func (t *table) WriteDeletes(_ context.Context, of lake.File, rows record.RowSet
 	return describe(entry.ReferencedDataFile(of.Location).LowerBoundValues(bounds).UpperBoundValues(bounds).Build()), nil
 }
 
-func (t *table) write(suffix string, content ice.ManifestEntryContent, schema *arrow.Schema, fill lake.Fill) (*ice.DataFileBuilder, parquet.Written, error) {
+func (t *table) write(ctx context.Context, suffix string, content ice.ManifestEntryContent, schema *arrow.Schema, fill lake.Fill) (*ice.DataFileBuilder, parquet.Written, error) {
 	location := t.location() + "/data/" + uuid.NewString() + suffix
-	written, err := t.lake.write(location, schema, fill)
+	written, err := writeParquet(ctx, t.files, location, schema, fill)
 	if err != nil {
 		return nil, written, err
 	}

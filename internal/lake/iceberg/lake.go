@@ -7,9 +7,11 @@
 package iceberg
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
+	"path/filepath"
 	"slices"
 
 	"github.com/apache/iceberg-go/catalog"
@@ -34,13 +36,13 @@ type Catalog interface {
 // Lake is a catalog and the store that holds its tables. It implements lake.Catalog.
 type Lake struct {
 	catalog   Catalog
-	store     store.Local
+	store     store.Store
 	warehouse string
 	close     func() error
 }
 
 // New returns a lake whose new tables go under the folder warehouse.
-func New(c Catalog, files store.Local, warehouse string) *Lake {
+func New(c Catalog, files store.Store, warehouse string) *Lake {
 	return &Lake{catalog: c, store: files, warehouse: warehouse, close: func() error { return nil }}
 }
 
@@ -65,7 +67,7 @@ func (l *Lake) Names(ctx context.Context) ([]string, error) {
 
 // Load returns a table as it is now.
 func (l *Lake) Load(ctx context.Context, name string) (lake.Table, error) {
-	return (&table{lake: l, name: name}).Reload(ctx)
+	return (&table{lake: l, files: l.store, name: name}).Reload(ctx)
 }
 
 // Drop implements lake.Catalog.
@@ -81,7 +83,7 @@ const fieldIDGap = 10_000
 
 // Beside implements lake.Table.
 func (t *table) Beside(ctx context.Context, name string) (lake.Table, error) {
-	other := &table{lake: t.lake, name: name, home: t.location() + "/" + uuid.NewString()}
+	other := &table{lake: t.lake, files: t.files, layout: t.layout, name: name, home: t.location() + "/" + uuid.NewString()}
 	other.state.LastFieldID = t.state.LastFieldID + fieldIDGap
 	return other.Reload(ctx)
 }
@@ -93,11 +95,46 @@ func (t *table) Reload(ctx context.Context) (lake.Table, error) {
 	case errors.Is(err, catalog.ErrNoSuchTable) && t.metadata == nil:
 		return t, nil
 	case errors.Is(err, catalog.ErrNoSuchTable):
-		return &table{lake: t.lake, name: t.name}, nil
+		return &table{lake: t.lake, files: t.files, layout: t.layout, name: t.name}, nil
 	case err != nil:
 		return nil, failure.Retriablef("catalog: load table %s: %w", t.name, err)
 	case loaded.MetadataLocation() == t.state.Version:
 		return t, nil
 	}
-	return t.at(loaded.Metadata(), loaded.MetadataLocation())
+	return asTable(t.at(ctx, loaded.Metadata(), loaded.MetadataLocation()))
+}
+
+// asTable keeps a nil pointer from becoming a Table that is not nil.
+func asTable(t *table, err error) (lake.Table, error) {
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+func (t *table) identifier() icetable.Identifier { return icetable.Identifier{namespace, t.name} }
+
+func (t *table) location() string {
+	if t.metadata != nil {
+		return t.metadata.Location()
+	}
+	return cmp.Or(t.home, store.Location(filepath.Join(t.lake.warehouse, namespace, t.name)))
+}
+
+// Fetch implements lake.Files.
+func (t *table) Fetch(_ context.Context, files []lake.File) ([]string, func(), error) {
+	paths := make([]string, len(files))
+	for i, f := range files {
+		paths[i] = store.Path(f.Location)
+	}
+	return paths, func() {}, nil
+}
+
+// update sends the catalog one change, and returns the table after it.
+func (t *table) update(ctx context.Context, requirements []icetable.Requirement, updates []icetable.Update) (*table, error) {
+	metadata, version, err := t.lake.catalog.CommitTable(ctx, t.identifier(), requirements, updates)
+	if err != nil {
+		return nil, catalogError("commit to table "+t.name, err)
+	}
+	return t.at(ctx, metadata, version)
 }

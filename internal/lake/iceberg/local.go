@@ -28,7 +28,7 @@ const catalogName = "tarn"
 var useDurableFiles = sync.OnceFunc(func() {
 	iceio.Unregister("file")
 	iceio.Register("file", func(context.Context, *url.URL, map[string]string) (iceio.IO, error) {
-		return store.Local{Disk: store.OS{}}, nil
+		return store.IO(context.Background(), store.Local{Disk: store.OS{}}), nil
 	})
 })
 

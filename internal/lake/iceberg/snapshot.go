@@ -2,6 +2,7 @@ package iceberg
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -14,6 +15,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/tarnstream/tarn/internal/lake"
+	"github.com/tarnstream/tarn/internal/lake/store"
 )
 
 // smallManifest is the number of entries below which a manifest is merged into
@@ -28,7 +30,7 @@ type snapshotWriter struct {
 	summary map[string]int64
 }
 
-func (t *table) writeSnapshot(schema *ice.Schema, change lake.Change) (*icetable.Snapshot, error) {
+func (t *table) writeSnapshot(ctx context.Context, schema *ice.Schema, change lake.Change) (*icetable.Snapshot, error) {
 	snapshot := &icetable.Snapshot{SnapshotID: 1 + rand.Int64N(math.MaxInt64), SequenceNumber: 1, TimestampMs: time.Now().UnixMilli()}
 	if t.metadata != nil {
 		snapshot.SequenceNumber = t.metadata.LastSequenceNumber() + 1
@@ -50,11 +52,11 @@ func (t *table) writeSnapshot(schema *ice.Schema, change lake.Change) (*icetable
 	for _, f := range change.Deletes {
 		replaced[deletesFrom(f.Entry.(ice.DataFile))] = true
 	}
-	data, err := w.writeManifests(ice.ManifestContentData, change.Add, func(f ice.DataFile) bool { return removed[f.FilePath()] })
+	data, err := w.writeManifests(ctx, ice.ManifestContentData, change.Add, func(f ice.DataFile) bool { return removed[f.FilePath()] })
 	if err != nil {
 		return nil, err
 	}
-	deletes, err := w.writeManifests(ice.ManifestContentDeletes, change.Deletes, func(f ice.DataFile) bool { return replaced[deletesFrom(f)] })
+	deletes, err := w.writeManifests(ctx, ice.ManifestContentDeletes, change.Deletes, func(f ice.DataFile) bool { return replaced[deletesFrom(f)] })
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +67,7 @@ func (t *table) writeSnapshot(schema *ice.Schema, change lake.Change) (*icetable
 		return nil, fmt.Errorf("encode a manifest list: %w", err)
 	}
 	snapshot.ManifestList = fmt.Sprintf("%s/metadata/snap-%d-%s.avro", t.location(), w.id, uuid.New())
-	if err := t.lake.store.WriteFile(snapshot.ManifestList, list.Bytes()); err != nil {
+	if err := store.WriteFile(ctx, t.files, snapshot.ManifestList, list.Bytes()); err != nil {
 		return nil, writeError(snapshot.ManifestList, err)
 	}
 
@@ -81,7 +83,7 @@ func (t *table) writeSnapshot(schema *ice.Schema, change lake.Change) (*icetable
 }
 
 // writeManifests returns the snapshot's manifests of one kind: a new one, and the old ones that stay as they are.
-func (w *snapshotWriter) writeManifests(content ice.ManifestContent, add []lake.File, leaves func(ice.DataFile) bool) ([]ice.ManifestFile, error) {
+func (w *snapshotWriter) writeManifests(ctx context.Context, content ice.ManifestContent, add []lake.File, leaves func(ice.DataFile) bool) ([]ice.ManifestFile, error) {
 	var kept []ice.ManifestFile
 	var carried []ice.ManifestEntry
 	spec := w.spec()
@@ -115,7 +117,7 @@ func (w *snapshotWriter) writeManifests(content ice.ManifestContent, add []lake.
 		return nil, fmt.Errorf("encode a manifest: %w", err)
 	}
 	location := fmt.Sprintf("%s/metadata/%s-m0.avro", w.location(), uuid.New())
-	if err := w.lake.store.WriteFile(location, out.Bytes()); err != nil {
+	if err := store.WriteFile(ctx, w.files, location, out.Bytes()); err != nil {
 		return nil, writeError(location, err)
 	}
 	file, err := m.ToManifestFile(location, int64(out.Len()), ice.WithManifestFileContent(content))

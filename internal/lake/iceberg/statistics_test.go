@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	ice "github.com/apache/iceberg-go"
 
+	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/lake/laketest"
 	"github.com/tarnstream/tarn/internal/record"
 )
@@ -54,7 +55,7 @@ func TestBounds(t *testing.T) {
 			column := record.NewColumn(c.dataType)
 			c.fill(column)
 			schema := arrow.NewSchema([]arrow.Field{record.WithFieldID(record.Field("v", c.dataType), 7)}, nil)
-			file, err := table.WriteData(t.Context(), schema, func(add func([]arrow.Array) error) error { return add([]arrow.Array{column.Finish()}) })
+			file, err := table.WriteData(t.Context(), schema, lake.Partition{}, func(add func([]arrow.Array) error) error { return add([]arrow.Array{column.Finish()}) })
 			if err != nil {
 				t.Fatal(err)
 			}

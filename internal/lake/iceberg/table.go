@@ -1,10 +1,7 @@
 package iceberg
 
 import (
-	"cmp"
-	"errors"
-	"io/fs"
-	"path/filepath"
+	"context"
 	"time"
 
 	ice "github.com/apache/iceberg-go"
@@ -24,6 +21,8 @@ const (
 // table is one version of a table; it implements lake.Table.
 type table struct {
 	lake      *Lake
+	files     store.Store
+	layout    lake.Layout
 	name      string
 	metadata  icetable.Metadata // Nil if the table does not exist.
 	home      string            // Where it will be created, if not in the usual place.
@@ -39,17 +38,8 @@ type manifest struct {
 
 func (t *table) State() *lake.State { return &t.state }
 
-func (t *table) identifier() icetable.Identifier { return icetable.Identifier{namespace, t.name} }
-
-func (t *table) location() string {
-	if t.metadata != nil {
-		return t.metadata.Location()
-	}
-	return cmp.Or(t.home, store.Location(filepath.Join(t.lake.warehouse, namespace, t.name)))
-}
-
 // at returns the table at other metadata.
-func (t *table) at(metadata icetable.Metadata, version string) (lake.Table, error) {
+func (t *table) at(ctx context.Context, metadata icetable.Metadata, version string) (*table, error) {
 	if v := metadata.Version(); v != formatVersion {
 		return nil, failure.Fatalf("table %s has Iceberg format version %d, and tarn works with version %d; choose another table.name", t.name, v, formatVersion)
 	}
@@ -60,14 +50,14 @@ func (t *table) at(metadata icetable.Metadata, version string) (lake.Table, erro
 	if err != nil {
 		return nil, failure.Fatalf("table %s: %w; drop that column or choose another table.name", t.name, err)
 	}
-	next := &table{lake: t.lake, name: t.name, metadata: metadata, state: lake.State{
+	next := &table{lake: t.lake, files: t.files, layout: t.layout, name: t.name, metadata: metadata, state: lake.State{
 		Version: version, Schema: schema, LastFieldID: metadata.LastColumnID(),
 		Ledger: newestLedger(metadata), LedgerCopy: metadata.Properties()[ledgerKey],
 	}}
 	if snapshot := metadata.CurrentSnapshot(); snapshot != nil {
 		next.state.CommittedAt = time.UnixMilli(snapshot.TimestampMs)
 		next.state.Foreign = ledgerOf(snapshot) == ""
-		if next.manifests, err = t.readManifests(snapshot); err != nil {
+		if next.manifests, err = t.readManifests(ctx, snapshot); err != nil {
 			return nil, err
 		}
 	}
@@ -116,8 +106,8 @@ func ledgerOf(s *icetable.Snapshot) string {
 }
 
 // readManifests reads those of a snapshot's manifests that t does not hold already.
-func (t *table) readManifests(snapshot *icetable.Snapshot) ([]manifest, error) {
-	files, err := snapshot.Manifests(t.lake.store)
+func (t *table) readManifests(ctx context.Context, snapshot *icetable.Snapshot) ([]manifest, error) {
+	files, err := snapshot.Manifests(store.IO(ctx, t.files))
 	if err != nil {
 		return nil, readError(snapshot.ManifestList, err)
 	}
@@ -129,7 +119,7 @@ func (t *table) readManifests(snapshot *icetable.Snapshot) ([]manifest, error) {
 	for i, file := range files {
 		entries, ok := known[file.FilePath()]
 		if !ok {
-			for entry, err := range file.Entries(t.lake.store, true) {
+			for entry, err := range file.Entries(store.IO(ctx, t.files), true) {
 				if err != nil {
 					return nil, readError(file.FilePath(), err)
 				}
@@ -159,20 +149,7 @@ func (t *table) listFiles() error {
 
 func describe(f ice.DataFile) lake.File {
 	return lake.File{
-		Location: f.FilePath(), LocalPath: store.Path(f.FilePath()),
-		Rows: int(f.Count()), SizeBytes: f.FileSizeBytes(), Entry: f,
+		Location: f.FilePath(),
+		Rows:     int(f.Count()), SizeBytes: f.FileSizeBytes(), Entry: f,
 	}
-}
-
-// readError classifies a failure to read a file that the table names. The
-// disk may recover, but a file that is gone or damaged stays so.
-func readError(location string, err error) error {
-	if _, disk := errors.AsType[*fs.PathError](err); disk && !errors.Is(err, fs.ErrNotExist) {
-		return failure.Retriablef("store: read %s: %w", store.Path(location), err)
-	}
-	return failure.Fatalf("the table's file %s is missing or damaged (%w); restore it, or roll the table back to a snapshot before it", store.Path(location), err)
-}
-
-func writeError(location string, err error) error {
-	return failure.Retriablef("store: write %s: %w", store.Path(location), err)
 }

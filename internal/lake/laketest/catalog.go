@@ -108,22 +108,22 @@ func (c *Catalog) DropTable(_ context.Context, id icetable.Identifier) error {
 }
 
 // LoadTable implements iceberg.Catalog.
-func (c *Catalog) LoadTable(_ context.Context, id icetable.Identifier) (*icetable.Table, error) {
+func (c *Catalog) LoadTable(ctx context.Context, id icetable.Identifier) (*icetable.Table, error) {
 	name := catalog.TableNameFromIdent(id)
 	if err := c.hook(StepLoad, name); err != nil {
 		return nil, err
 	}
-	metadata, location, err := c.read(name, true)
+	metadata, location, err := c.read(ctx, name, true)
 	if err != nil {
 		return nil, err
 	}
 	if metadata == nil {
 		return nil, catalog.ErrNoSuchTable
 	}
-	return icetable.New(id, metadata, location, func(context.Context) (iceio.IO, error) { return c.Files, nil }, c), nil
+	return icetable.New(id, metadata, location, func(ctx context.Context) (iceio.IO, error) { return store.IO(ctx, c.Files), nil }, c), nil
 }
 
-func (c *Catalog) read(name string, latest bool) (icetable.Metadata, string, error) {
+func (c *Catalog) read(ctx context.Context, name string, latest bool) (icetable.Metadata, string, error) {
 	c.world.mu.Lock()
 	if latest {
 		c.seen[name] = c.world.pointers[name]
@@ -133,7 +133,7 @@ func (c *Catalog) read(name string, latest bool) (icetable.Metadata, string, err
 	if location == "" {
 		return nil, "", nil
 	}
-	text, err := c.Files.ReadFile(location)
+	text, err := store.ReadFile(ctx, c.Files, location)
 	if err != nil {
 		return nil, "", err
 	}
@@ -154,9 +154,9 @@ func (w *World) parse(text []byte) (_ icetable.Metadata, err error) {
 }
 
 // CommitTable implements iceberg.Catalog.
-func (c *Catalog) CommitTable(_ context.Context, id icetable.Identifier, requirements []icetable.Requirement, updates []icetable.Update) (icetable.Metadata, string, error) {
+func (c *Catalog) CommitTable(ctx context.Context, id icetable.Identifier, requirements []icetable.Requirement, updates []icetable.Update) (icetable.Metadata, string, error) {
 	name := catalog.TableNameFromIdent(id)
-	metadata, from, err := c.read(name, !c.Unfenced)
+	metadata, from, err := c.read(ctx, name, !c.Unfenced)
 	for _, r := range requirements {
 		if err == nil && !c.Unfenced {
 			err = r.Validate(metadata)
@@ -176,7 +176,7 @@ func (c *Catalog) CommitTable(_ context.Context, id icetable.Identifier, require
 		return nil, "", err
 	}
 	to := fmt.Sprintf("%s/metadata/00000-%s.metadata.json", metadata.Location(), uuid.New())
-	if err := c.Files.WriteFile(to, text); err != nil {
+	if err := store.WriteFile(ctx, c.Files, to, text); err != nil {
 		return nil, "", err
 	}
 	if err := c.hook(StepCommit, name); err != nil {

@@ -30,6 +30,8 @@ type node struct {
 	content []byte
 	synced  int  // How much of content is durable.
 	named   bool // Its entry in its folder is durable.
+	isDir   bool
+	made    time.Time
 }
 
 // NewDisk returns an empty disk.
@@ -53,7 +55,7 @@ func (d *Disk) PowerCut(r *rand.Rand) {
 			continue
 		}
 		n.synced += r.IntN(len(n.content) - n.synced + 1)
-		d.nodes[path] = &node{content: n.content[:n.synced], synced: n.synced, named: true}
+		d.nodes[path] = &node{content: n.content[:n.synced], synced: n.synced, named: true, isDir: n.isDir, made: n.made}
 	}
 }
 
@@ -95,7 +97,7 @@ func (m mount) add(path string, n *node) error {
 	case m.nodes[filepath.Dir(path)] == nil:
 		return fs.ErrNotExist
 	}
-	m.nodes[path] = n
+	m.nodes[path], n.made = n, time.Now()
 	return nil
 }
 
@@ -116,7 +118,7 @@ func (m mount) Create(path string) (store.DiskFile, error) {
 }
 
 func (m mount) Mkdir(path string) error {
-	return m.do("mkdir", path, func() error { return m.add(path, new(node)) })
+	return m.do("mkdir", path, func() error { return m.add(path, &node{isDir: true}) })
 }
 
 func (m mount) SyncDir(dir string) error {
@@ -136,6 +138,18 @@ func (m mount) Remove(path string) error {
 		delete(m.nodes, path)
 		return nil
 	})
+}
+
+func (m mount) ReadDir(dir string) (entries []store.DirEntry, _ error) {
+	err := m.do("readdir", dir, func() error {
+		for _, path := range slices.Sorted(maps.Keys(m.nodes)) {
+			if n := m.nodes[path]; path != dir && filepath.Dir(path) == dir {
+				entries = append(entries, store.DirEntry{Name: filepath.Base(path), IsDir: n.isDir, Modified: n.made})
+			}
+		}
+		return nil
+	})
+	return entries, err
 }
 
 type writer struct {

@@ -32,3 +32,16 @@ func (OS) SyncDir(path string) error {
 	}
 	return errors.Join(dir.Sync(), dir.Close())
 }
+
+// ReadDir implements Disk.
+func (OS) ReadDir(path string) ([]DirEntry, error) {
+	listed, err := os.ReadDir(path)
+	var entries []DirEntry
+	for _, e := range listed {
+		// An entry that cannot be described was removed meanwhile.
+		if info, err := e.Info(); err == nil && (info.IsDir() || info.Mode().IsRegular()) {
+			entries = append(entries, DirEntry{Name: e.Name(), IsDir: e.IsDir(), Modified: info.ModTime()})
+		}
+	}
+	return entries, err
+}

@@ -1,86 +1,36 @@
 // Package store keeps a lake's files. A file is durable, and so is its name,
-// once the writer's Close has returned nil.
+// once the writer's Close has returned nil. No file is ever written twice.
 package store
 
 import (
+	"context"
 	"errors"
 	"io"
-	"io/fs"
-	"path/filepath"
-	"strings"
+	"iter"
+	"time"
 
 	iceio "github.com/apache/iceberg-go/io"
 )
 
-// Disk is the part of a file system that a store needs; tests supply one that crashes.
-type Disk interface {
-	Open(path string) (iceio.File, error)
-	// Create makes a file that must not exist.
-	Create(path string) (DiskFile, error)
-	Mkdir(path string) error
-	SyncDir(path string) error
-	Remove(path string) error
+// Store holds files by location. The error for a missing file wraps fs.ErrNotExist.
+type Store interface {
+	Open(ctx context.Context, location string) (iceio.File, error)
+	// Create starts a new file. Close reports a failed Write, and then leaves no file.
+	Create(ctx context.Context, location string) (io.WriteCloser, error)
+	Remove(ctx context.Context, location string) error
+	// List yields every file in a folder and the folders below it.
+	List(ctx context.Context, folder string) iter.Seq2[Object, error]
 }
 
-// DiskFile is a file being written.
-type DiskFile interface {
-	io.WriteCloser
-	Sync() error
-}
-
-// Local is a store on a file system. Unlike iceberg-go's, it syncs: a catalog
-// that survives a power cut must not name a file that did not.
-type Local struct{ Disk Disk }
-
-// Location returns the address of an absolute path as Iceberg writes it, which is without escapes.
-func Location(path string) string { return "file://" + filepath.ToSlash(path) }
-
-// Path undoes Location. It also reads the forms that other engines write.
-func Path(location string) string { return filepath.Clean(strings.TrimPrefix(location, "file:")) }
-
-// Open opens a file for reading.
-func (l Local) Open(location string) (iceio.File, error) { return l.Disk.Open(Path(location)) }
-
-// Remove deletes a file.
-func (l Local) Remove(location string) error { return l.Disk.Remove(Path(location)) }
-
-// Create starts a new file, and the folders above it.
-func (l Local) Create(location string) (iceio.FileWriter, error) {
-	path := Path(location)
-	var f DiskFile
-	err := l.inside(filepath.Dir(path), func() (err error) {
-		f, err = l.Disk.Create(path)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return &writer{file: f, disk: l.Disk, path: path}, nil
-}
-
-// inside calls add, which makes an entry in dir, once dir exists and its name
-// is durable. Finding dir is not enough: whoever made it may have died before
-// syncing. But a folder that holds anything has been through here, as have all above it.
-func (l Local) inside(dir string, add func() error) error {
-	parent := filepath.Dir(dir)
-	try := func() error {
-		if err := l.Disk.SyncDir(parent); err != nil {
-			return err
-		}
-		return add()
-	}
-	if err := try(); !errors.Is(err, fs.ErrNotExist) || parent == dir {
-		return err
-	}
-	if err := l.inside(parent, func() error { return l.Disk.Mkdir(dir) }); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return try()
+// Object is a listed file.
+type Object struct {
+	Location string
+	Modified time.Time
 }
 
 // WriteFile writes a whole new file.
-func (l Local) WriteFile(location string, content []byte) error {
-	w, err := l.Create(location)
+func WriteFile(ctx context.Context, s Store, location string, content []byte) error {
+	w, err := s.Create(ctx, location)
 	if err != nil {
 		return err
 	}
@@ -89,8 +39,8 @@ func (l Local) WriteFile(location string, content []byte) error {
 }
 
 // ReadFile reads a whole file.
-func (l Local) ReadFile(location string) ([]byte, error) {
-	f, err := l.Open(location)
+func ReadFile(ctx context.Context, s Store, location string) ([]byte, error) {
+	f, err := s.Open(ctx, location)
 	if err != nil {
 		return nil, err
 	}
@@ -98,30 +48,27 @@ func (l Local) ReadFile(location string) ([]byte, error) {
 	return content, errors.Join(err, f.Close())
 }
 
-type writer struct {
-	file DiskFile
-	disk Disk
-	path string
-	err  error // The first failed write.
+// IO returns a store as iceberg-go wants one, whose calls all run under ctx.
+func IO(ctx context.Context, s Store) iceio.WriteFileIO { return boundStore{ctx, s} }
+
+type boundStore struct {
+	ctx   context.Context
+	store Store
 }
 
-func (w *writer) Write(p []byte) (n int, _ error) {
-	if w.err == nil {
-		n, w.err = w.file.Write(p)
-	}
-	return n, w.err
+func (b boundStore) Open(location string) (iceio.File, error) { return b.store.Open(b.ctx, location) }
+
+func (b boundStore) Remove(location string) error { return b.store.Remove(b.ctx, location) }
+
+func (b boundStore) Create(location string) (iceio.FileWriter, error) {
+	w, err := b.store.Create(b.ctx, location)
+	return fileWriter{w}, err
 }
 
-func (w *writer) ReadFrom(r io.Reader) (int64, error) { return io.Copy(struct{ io.Writer }{w}, r) }
-
-// Close removes a file that it cannot complete, so that retries on a full disk do not fill it further.
-func (w *writer) Close() error {
-	if w.err == nil {
-		w.err = w.file.Sync()
-	}
-	if err := errors.Join(w.err, w.file.Close()); err != nil {
-		_ = w.disk.Remove(w.path)
-		return err
-	}
-	return w.disk.SyncDir(filepath.Dir(w.path))
+func (b boundStore) WriteFile(location string, content []byte) error {
+	return WriteFile(b.ctx, b.store, location, content)
 }
+
+type fileWriter struct{ io.WriteCloser }
+
+func (w fileWriter) ReadFrom(r io.Reader) (int64, error) { return io.Copy(w.WriteCloser, r) }

@@ -1,0 +1,32 @@
+package lake
+
+import (
+	"context"
+	"time"
+)
+
+// History is the part of a Table that lets go of what its present version does not need.
+type History interface {
+	// Expire takes snapshots out of the table as it is now, and makes none. It spares the current one, the newest
+	// with a ledger, and what tags and branches hold. If none is due it asks nobody, and find is nil.
+	// Otherwise find works out, from any goroutine, which files only they needed.
+	Expire(ctx context.Context, keep Keep) (_ Table, find func(context.Context) (Garbage, error), _ error)
+	// Orphans lists the files in the table's location that were written before a
+	// time, and that neither it nor any of the others, as they are now, names.
+	Orphans(ctx context.Context, before time.Time, others ...string) (Garbage, error)
+	// Discard deletes files that no version of the table names. One that is gone already is no error.
+	Discard(ctx context.Context, locations []string) error
+}
+
+// Keep says which snapshots stay: those among the newest Snapshots that were still current after Since.
+type Keep struct {
+	Since     time.Time
+	Snapshots int
+}
+
+// Garbage is files that a table no longer names.
+type Garbage struct {
+	Locations []string
+	// Since is a time after which no version that named one was current. A reader that began before may still need them.
+	Since time.Time
+}
