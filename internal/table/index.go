@@ -40,6 +40,7 @@ type index struct {
 	// details parallels entries, and has nil chunks where no position needs it.
 	details [][]cdc.Detail
 	size    uint32
+	free    uint32 // The number of the last forgotten entry, plus one. Its row has the next.
 	touched uint64 // Keeps the compiler from removing the loads that warm the cache.
 }
 
@@ -76,6 +77,12 @@ func (x *index) findOne(key keyHash) uint32 {
 			return uint32(slot) - 1
 		}
 	}
+	if x.free != 0 {
+		n := x.free - 1
+		e := x.entry(n)
+		x.free, *e, x.slots[at] = e.row, entry{key: key}, key[0]>>32<<32|uint64(n+1)
+		return n
+	}
 	if x.size%chunkEntries == 0 {
 		var chunk []entry // The first grows by append, so that a small table stays small.
 		if x.size > 0 {
@@ -88,6 +95,23 @@ func (x *index) findOne(key keyHash) uint32 {
 	x.size++
 	x.slots[at] = key[0]>>32<<32 | uint64(x.size)
 	return x.size - 1
+}
+
+// forget removes an entry's key. The entry reads as absent until another key takes its number.
+func (x *index) forget(n uint32) {
+	e, mask := x.entry(n), uint64(len(x.slots)-1)
+	at := e.key[0] >> x.shift
+	for ; uint32(x.slots[at]) != n+1; at = (at + 1) & mask {
+		if x.slots[at] == 0 {
+			return
+		}
+	}
+	for next := (at + 1) & mask; x.slots[next] != 0; next = (next + 1) & mask {
+		if (next-x.slots[next]>>x.shift)&mask >= (next-at)&mask {
+			x.slots[at], at = x.slots[next], next
+		}
+	}
+	x.slots[at], *e, x.free = 0, entry{row: x.free}, n+1
 }
 
 // reserve keeps the slots under two thirds full.
