@@ -9,16 +9,19 @@ import (
 type History interface {
 	// Expire takes snapshots out of the table as it is now, and makes none. It spares the current one, the newest
 	// with a ledger, and what tags and branches hold. If none is due it asks nobody, and find is nil.
-	// Otherwise find works out, from any goroutine, which files only they needed.
+	// Otherwise find works out, from any goroutine, which files only they needed. It waits until about
+	// a tenth more than keep asks for has gathered, and fails if the table is no longer at this version.
 	Expire(ctx context.Context, keep Keep) (_ Table, find func(context.Context) (Garbage, error), _ error)
 	// Orphans lists the files in the table's location that were written before a
 	// time, and that neither it nor any of the others, as they are now, names.
 	Orphans(ctx context.Context, before time.Time, others ...string) (Garbage, error)
-	// Discard deletes files that no version of the table names. One that is gone already is no error.
+	// Discard deletes files that no version of the table names. One that is gone
+	// already is no error, and one outside the table's location stays.
 	Discard(ctx context.Context, locations []string) error
 }
 
 // Keep says which snapshots stay: those among the newest Snapshots that were still current after Since.
+// A field that is zero sets no limit.
 type Keep struct {
 	Since     time.Time
 	Snapshots int
