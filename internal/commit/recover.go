@@ -36,6 +36,7 @@ func Recover(ctx context.Context, t lake.Table, settings table.Settings) (*table
 	}
 	// The copy does not roll back with the table, so it counts only if the rows agree with it.
 	if found := shard.Memo(); state.Ledger == "" && (found.LiveRows != ledger.LiveRows || found.OffsetSum != ledger.OffsetSum) {
+		shard.Close()
 		return nil, ledger, failure.Fatalf("all of tarn's snapshots have been expired, and the table's %d rows are not the %d of its last commit, so its offsets are unknown; run tarn reingest",
 			found.LiveRows, ledger.LiveRows)
 	}

@@ -19,6 +19,7 @@ import (
 // Office delivers outboxes to one table of dead letters. It is safe for concurrent use.
 type Office struct {
 	catalog lake.Catalog
+	indexes *table.IndexPool
 	name    string
 	log     *slog.Logger
 
@@ -29,8 +30,8 @@ type Office struct {
 }
 
 // NewOffice returns the office of the named table, which its first letter creates.
-func NewOffice(c lake.Catalog, name string, log *slog.Logger) *Office {
-	return &Office{catalog: c, name: name, log: log, turn: make(chan struct{}, 1)}
+func NewOffice(c lake.Catalog, indexes *table.IndexPool, name string, log *slog.Logger) *Office {
+	return &Office{catalog: c, indexes: indexes, name: name, log: log, turn: make(chan struct{}, 1)}
 }
 
 // Deliver brings the letters of a table in line with its ledger: it adds the
@@ -74,8 +75,16 @@ func (o *Office) Deliver(ctx context.Context, name string, from lake.Table, box 
 func (o *Office) update(ctx context.Context, stored lake.Table, name string, mark commit.Mark, box commit.Letters) (err error) {
 	shard := o.shard
 	o.shard = nil
+	defer func() {
+		if shard != nil && o.shard == nil {
+			shard.Close()
+		}
+	}()
 	if shard == nil || o.version != stored.State().Version {
-		if shard, _, err = commit.Recover(ctx, stored, table.Settings{Order: revisionColumn}); err != nil {
+		if shard != nil {
+			shard.Close()
+		}
+		if shard, _, err = commit.Recover(ctx, stored, table.Settings{Order: revisionColumn, Indexes: o.indexes}); err != nil {
 			return err
 		}
 	}

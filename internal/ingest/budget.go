@@ -1,28 +1,113 @@
 package ingest
 
-import "sync/atomic"
+import (
+	"context"
+	"sync"
 
-// budget shares memory for uncommitted rows among the tables.
+	"golang.org/x/sync/semaphore"
+
+	"github.com/tarnstream/tarn/internal/commit"
+	"github.com/tarnstream/tarn/internal/failure"
+	"github.com/tarnstream/tarn/internal/lake"
+	"github.com/tarnstream/tarn/internal/table"
+)
+
+// budget shares among the tables what the key indexes leave for uncommitted rows.
+//
+// From three quarters of that, tables that hold at least their share commit. Some table always does, so the
+// large ones commit and the small flow on. When all of it is spent, no table takes more until a commit has landed.
 type budget struct {
 	limitBytes int64
-	heldBytes  atomic.Int64
-	holders    atomic.Int64
+	indexes    *table.IndexPool
+	// commits bounds the memory of the commits under way, since those of all tables may fall due at once.
+	commits     *semaphore.Weighted
+	commitBytes int64
+
+	mu               sync.Mutex
+	heldBytes        int64
+	holders, waiters map[*claim]struct{}
 }
 
-// update records that a table's holding went from one size to another.
-func (b *budget) update(from, to int64) {
-	b.heldBytes.Add(to - from)
-	switch {
-	case from == 0 && to > 0:
-		b.holders.Add(1)
-	case from > 0 && to == 0:
-		b.holders.Add(-1)
+// claim is one table's part of a budget, which guards it.
+type claim struct {
+	heldBytes int64
+	asked     bool // To commit what it holds.
+	// changed signals that full may have another answer. A table that is idle would not ask.
+	changed chan struct{}
+}
+
+func newClaim() *claim { return &claim{changed: make(chan struct{}, 1)} }
+
+func (c *claim) signal() {
+	select {
+	case c.changed <- struct{}{}:
+	default:
 	}
 }
 
-// exceeded reports whether memory is short and a table with so much holds at
-// least its share. Some table always does, so the large ones commit and the small flow on.
-func (b *budget) exceeded(heldBytes int64) bool {
-	total := b.heldBytes.Load()
-	return total > b.limitBytes && heldBytes*b.holders.Load() >= b.limitBytes
+func newBudget(limitBytes int64, indexes *table.IndexPool) *budget {
+	commitBytes := max(limitBytes/8, 1)
+	return &budget{
+		limitBytes: limitBytes, indexes: indexes, commits: semaphore.NewWeighted(commitBytes), commitBytes: commitBytes,
+		holders: map[*claim]struct{}{}, waiters: map[*claim]struct{}{},
+	}
+}
+
+// roomBytes never falls to nothing, as it might with indexes that a full disk keeps in memory.
+func (b *budget) roomBytes() int64 { return max(b.limitBytes-b.indexes.HeldBytes(), b.limitBytes/8) }
+
+func (b *budget) due(c *claim, roomBytes int64) bool {
+	mark := roomBytes - roomBytes/4
+	return b.heldBytes > mark && c.heldBytes*int64(len(b.holders)) >= mark
+}
+
+// update records what a table holds now.
+func (b *budget) update(c *claim, heldBytes int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.heldBytes += heldBytes - c.heldBytes
+	if c.heldBytes, c.asked = heldBytes, false; heldBytes > 0 {
+		b.holders[c] = struct{}{}
+	} else {
+		delete(b.holders, c)
+	}
+	room := b.roomBytes()
+	if b.heldBytes > room-room/4 {
+		for other := range b.holders {
+			if other != c && !other.asked && b.due(other, room) {
+				other.asked = true
+				other.signal()
+			}
+		}
+	}
+	if b.heldBytes <= room {
+		for other := range b.waiters {
+			other.signal()
+		}
+		clear(b.waiters)
+	}
+}
+
+// full reports whether a table must take nothing more for now, and commit its hot rows if it has any.
+func (b *budget) full(c *claim, hot bool) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	room := b.roomBytes()
+	if b.heldBytes > room {
+		b.waiters[c] = struct{}{}
+		return true
+	}
+	return hot && b.due(c, room)
+}
+
+// attempt tries a table's commit when there is memory for it: the writer's buffers, and a compressed row group.
+func (b *budget) attempt(ctx context.Context, c *claim, next *commit.Commit) (lake.Table, error) {
+	b.mu.Lock()
+	needBytes := min(4<<20+min(c.heldBytes, 64<<20)/2, b.commitBytes)
+	b.mu.Unlock()
+	if err := b.commits.Acquire(ctx, needBytes); err != nil {
+		return nil, failure.Retriablef("wait for the commits of other tables: %w", err)
+	}
+	defer b.commits.Release(needBytes)
+	return next.Attempt(ctx)
 }

@@ -75,7 +75,7 @@ func (f *flush) write(ctx context.Context, base lake.Table, ledger *commit.Ledge
 
 func (f *flush) Attempt(ctx context.Context) (err error) {
 	if f.result == nil {
-		if f.result, err = f.commit.Attempt(ctx); err != nil {
+		if f.result, err = f.w.run.pipeline.in.budget.attempt(ctx, f.w.claim, f.commit); err != nil {
 			return err
 		}
 	}

@@ -48,16 +48,18 @@ type Deps struct {
 	Registry decode.Registry
 	// Transforms may be nil if no pipeline has any.
 	Transforms *transform.Engine
-	// MemoryBytes bounds the uncommitted rows of all tables together.
+	// MemoryBytes bounds the uncommitted rows and the key indexes of all tables together.
 	MemoryBytes int64
-	Log         *slog.Logger
+	// Indexes must leave some of that for the rows. Without it they have no limit, and do not count.
+	Indexes *table.IndexPool
+	Log     *slog.Logger
 }
 
 // Ingester runs pipelines. Without any, it serves the tables as committed.
 type Ingester struct {
 	Deps
 	pipelines []*pipelineRun
-	budget    budget
+	budget    *budget
 	stored    storedTables
 
 	started, holding atomic.Bool
@@ -69,7 +71,7 @@ type Ingester struct {
 
 // New returns an ingester that is not yet running.
 func New(pipelines []Settings, deps Deps) *Ingester {
-	in := &Ingester{Deps: deps, budget: budget{limitBytes: deps.MemoryBytes}, stored: storedTables{lake: deps.Lake}, offices: map[string]*deadletter.Office{}}
+	in := &Ingester{Deps: deps, budget: newBudget(deps.MemoryBytes, deps.Indexes), stored: storedTables{lake: deps.Lake}, offices: map[string]*deadletter.Office{}}
 	for _, s := range pipelines {
 		in.pipelines = append(in.pipelines, &pipelineRun{
 			Settings: s, in: in, waits: pipeline.NewWaits(deps.Log.With("pipeline", s.Name)),
@@ -143,7 +145,7 @@ func (in *Ingester) office(name string) *deadletter.Office {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.offices[name] == nil {
-		in.offices[name] = deadletter.NewOffice(in.Lake, name, in.Log)
+		in.offices[name] = deadletter.NewOffice(in.Lake, in.Indexes, name, in.Log)
 	}
 	return in.offices[name]
 }

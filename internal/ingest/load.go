@@ -25,16 +25,23 @@ func (t *tableRun) open(ctx context.Context) (*writer, error) {
 		if err != nil {
 			return nil, err
 		}
-		shard, ledger, err := commit.Recover(ctx, stored, table.Settings{Order: t.Table.Order, History: t.Table.Mode == History, Shape: t.Transform.Shape()})
+		shard, ledger, err := commit.Recover(ctx, stored, table.Settings{
+			Order: t.Table.Order, History: t.Table.Mode == History, Shape: t.Transform.Shape(), Indexes: t.pipeline.in.Indexes,
+		})
 		if err != nil {
 			return nil, err
 		}
+		defer func() {
+			if t.writer.Load() == nil {
+				shard.Close()
+			}
+		}()
 		if ledger.CommitID != "" && ledger.Topic != t.topic {
 			return nil, failure.Fatalf("the table is fed by topic %q, and cannot take topic %q too; give one of them another table.name", ledger.Topic, t.topic)
 		}
 		w = &writer{
 			run: t, table: stored, shard: shard, ledger: ledger, committed: ledger.Clone(),
-			readers: map[int32]*Reader{}, warned: map[string]bool{}, openKeys: openKeys{},
+			readers: map[int32]*Reader{}, warned: map[string]bool{}, openKeys: openKeys{}, claim: newClaim(),
 		}
 		if ledger.Outcomes().DeadLettered > 0 && (len(ledger.Key) > 0 || ledger.Kind == cdc.Unknown) {
 			err := LetterFilter{}.each(ctx, t.pipeline.in.Lake, t.letterName(), ledger.Letters, func(l *deadletter.Letter) error {
@@ -47,6 +54,7 @@ func (t *tableRun) open(ctx context.Context) (*writer, error) {
 		}
 		w.ledger.Pipeline = t.pipeline.Name
 		t.writer.Store(w)
+		t.pipeline.in.stored.release(t.name)
 	}
 	if w.committed.CommitID != "" && !w.delivered {
 		if err := w.deliver(ctx, w.table, w.committed.Letters); err != nil {

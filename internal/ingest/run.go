@@ -213,6 +213,10 @@ func (t *tableRun) feed(ctx context.Context, w *writer) error {
 			select {
 			case <-t.grown:
 				loop.Do(watchCtx, grow)
+			case <-w.shard.Crowded():
+				loop.Do(watchCtx, w.shard.Trim)
+			case <-w.claim.changed:
+				loop.Do(watchCtx, func() {}) // It then asks again whether the writer is full.
 			case <-watchCtx.Done():
 				return
 			}
@@ -250,6 +254,7 @@ func (t *tableRun) retire() {
 	t.mu.Unlock()
 	t.pipeline.in.stored.forget()
 	t.writer.Store(nil)
+	w.shard.Close()
 	w.hold(0)
 }
 

@@ -22,6 +22,7 @@ type storedTables struct {
 	list     []string
 	listedAt time.Time
 	views    map[string]storedView
+	releases int
 }
 
 type storedView struct {
@@ -57,9 +58,17 @@ func (s *storedTables) forget() {
 	s.listedAt = time.Time{}
 }
 
+// release lets go of a table that has a writer now.
+func (s *storedTables) release(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.views, name)
+	s.releases++
+}
+
 func (s *storedTables) load(ctx context.Context, name string) (_ storedView, err error) {
 	s.mu.Lock()
-	last := s.views[name]
+	last, releases := s.views[name], s.releases
 	s.mu.Unlock()
 	var now storedView
 	if last.table == nil {
@@ -81,7 +90,9 @@ func (s *storedTables) load(ctx context.Context, name string) (_ storedView, err
 	if s.views == nil {
 		s.views = map[string]storedView{}
 	}
-	s.views[name] = now
+	if s.releases == releases { // Or it may be this table that was released meanwhile.
+		s.views[name] = now
+	}
 	return now, nil
 }
 

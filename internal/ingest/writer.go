@@ -25,7 +25,7 @@ type writer struct {
 	frozen    bool          // A commit has begun and not landed.
 	delivered bool          // The table of dead letters is in line with the committed ledger.
 	ignored   bool          // The topic is no table.
-	heldBytes int64
+	claim     *claim
 	warned    map[string]bool
 
 	letters     []deadletter.Letter // For the next outbox.
@@ -138,10 +138,7 @@ func (w *writer) warnOnce(message string) {
 	}
 }
 
-func (w *writer) hold(sizeBytes int64) {
-	w.run.pipeline.in.budget.update(w.heldBytes, sizeBytes)
-	w.heldBytes = sizeBytes
-}
+func (w *writer) hold(sizeBytes int64) { w.run.pipeline.in.budget.update(w.claim, sizeBytes) }
 
 func (w *writer) Advance(partition int32, to source.Position, markers, absent int64) {
 	passed := Outcomes{Control: markers, Absent: absent}
@@ -160,7 +157,7 @@ func (w *writer) Full() bool {
 	rows, sizeBytes := w.shard.Hot()
 	rows, sizeBytes = rows+len(w.letters), sizeBytes+w.letterBytes
 	limits := w.run.Table.Commit
-	return rows >= limits.Rows || sizeBytes >= int64(limits.Bytes) || rows > 0 && w.run.pipeline.in.budget.exceeded(w.heldBytes)
+	return rows >= limits.Rows || sizeBytes >= int64(limits.Bytes) || w.run.pipeline.in.budget.full(w.claim, rows > 0)
 }
 
 // queryable reports whether the table exists yet, in the catalog or in memory.

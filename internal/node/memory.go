@@ -7,7 +7,8 @@ type Shares struct {
 	ReadAhead int64 // For each pipeline.
 	Query     int64
 	Transform int64
-	Ingest    int64
+	// Ingest is for key indexes, which may take Indexes of it, and uncommitted rows, which get the rest.
+	Ingest, Indexes int64
 	// GoHeap is all but the queries' share, which Go's runtime does not see.
 	GoHeap int64
 }
@@ -20,6 +21,7 @@ func Split(cfg config.Config) Shares {
 		Query:     limit / 4,
 		Transform: max(limit/16, 32<<20),
 		Ingest:    limit / 2,
+		Indexes:   limit/2 - limit/12,
 		GoHeap:    limit - limit/4,
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/tarnstream/tarn/internal/query"
 	"github.com/tarnstream/tarn/internal/registry"
 	"github.com/tarnstream/tarn/internal/source/kafka"
+	"github.com/tarnstream/tarn/internal/table"
 	"github.com/tarnstream/tarn/internal/transform"
 )
 
@@ -100,6 +101,7 @@ func (n *Node) open(ctx context.Context, cfg config.Config, tempDir string, log 
 		Transforms:  transforms,
 		Lake:        lake,
 		MemoryBytes: shares.Ingest,
+		Indexes:     table.NewIndexPool(filepath.Join(cfg.DataDir, "tmp"), shares.Indexes),
 		Log:         log,
 		Dial: func() (ingest.Source, error) {
 			client, err := kafka.Dial(cfg.Kafka, shares.ReadAhead, log)

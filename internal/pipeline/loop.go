@@ -229,7 +229,7 @@ func (l *Loop[B]) step(ctx, commitCtx context.Context, now time.Time) (wakeAt ti
 		if p.decoding || l.Paused() {
 			continue
 		}
-		if err := l.refill(p); err != nil {
+		if err := l.refill(p, full); err != nil {
 			return wakeAt, err
 		}
 		// A full stage takes nothing until the commit before it lands, which slows the fetch.

@@ -53,10 +53,11 @@ func (p *partition) release() {
 }
 
 // refill takes chunks until p has messages in hand, is at its end, or the feed has no more.
-func (l *Loop[B]) refill(p *partition) error {
+// For a full stage it only lets go of a finished one: records wait best as the feed has them, packed.
+func (l *Loop[B]) refill(p *partition, full bool) error {
 	for len(p.chunk.Messages) == 0 {
 		l.advance(p, min(p.chunk.NextOffset, p.end), 0)
-		if p.release(); p.next >= p.end {
+		if p.release(); p.next >= p.end || full {
 			return nil
 		}
 		chunk, ok, err := l.feed.Take(p.id)

@@ -1,7 +1,6 @@
 package table
 
 import (
-	"math/bits"
 	"slices"
 
 	"github.com/tarnstream/tarn/internal/cdc"
@@ -27,41 +26,59 @@ type entry struct {
 	streamed, detailed            bool
 }
 
-const chunkEntries = 1 << 14
-
 // index maps keys to entries, which are numbered in order of arrival and never
 // move: growth rehashes only the slots, and a hot row finds its entry by number.
-// Nothing in it is a pointer, so the garbage collector does not scan it.
+// What its share of the pool does not hold is on disk. Its zero value is empty, and has no limit.
 type index struct {
-	// A slot is zero, or 32 bits of a key's hash over its entry's number plus one.
-	slots   []uint64
-	shift   uint // From a slot or hash to its first place in slots.
-	entries [][]entry
-	// details parallels entries, and has nil chunks where no position needs it.
-	details [][]cdc.Detail
+	share   share
+	slots   slots
+	entries paged[entry]
+	// details parallels entries, and has no pages where no position needs it.
+	details paged[cdc.Detail]
 	size    uint32
 	free    uint32 // The number of the last forgotten entry, plus one. Its row has the next.
 	touched uint64 // Keeps the compiler from removing the loads that warm the cache.
 }
 
-func (x *index) entry(n uint32) *entry { return &x.entries[n/chunkEntries][n%chunkEntries] }
+// entry returns a pointer that is good until keptPages other entries have been used, or the next batch.
+func (x *index) entry(n uint32) *entry {
+	if e := x.entries.resident(n); e != nil {
+		return e
+	}
+	x.trim()
+	return x.entries.fetch(n, &x.share)
+}
+
+func (x *index) detail(n uint32) *cdc.Detail {
+	if d := x.details.resident(n); d != nil {
+		return d
+	}
+	x.trim()
+	return x.details.fetch(n, &x.share)
+}
+
+func (x *index) part(key keyHash) *part {
+	return x.partAt(int(key[0]) & (len(x.slots.parts) - 1))
+}
+
+func (x *index) partAt(i int) *part {
+	p := &x.slots.parts[i]
+	if p.bytes == nil {
+		x.trim()
+		x.slots.fetch(p, &x.share)
+	}
+	x.slots.using = p
+	return p
+}
 
 // find appends the entry number of each key to out, and makes absent entries for new keys.
 func (x *index) find(keys []keyHash, out []uint32) []uint32 {
-	x.reserve(len(keys))
-	// A lookup misses the cache twice. Loads that depend on nothing overlap, so
-	// make them for a group of keys before comparing any.
+	if x.slots.parts == nil {
+		x.slots.init(&x.share)
+	}
+	out = slices.Grow(out, len(keys))
 	for group := range slices.Chunk(keys, 64) {
-		var touched uint64
-		for i := range group {
-			touched += x.slots[group[i][0]>>x.shift]
-		}
-		for i := range group {
-			if slot := x.slots[group[i][0]>>x.shift]; slot != 0 {
-				touched += x.entry(uint32(slot) - 1).major
-			}
-		}
-		x.touched = touched
+		x.warm(group)
 		for _, key := range group {
 			out = append(out, x.findOne(key))
 		}
@@ -69,68 +86,72 @@ func (x *index) find(keys []keyHash, out []uint32) []uint32 {
 	return out
 }
 
+// warm loads what a group of lookups will miss in the cache. Loads that depend on nothing overlap.
+func (x *index) warm(keys []keyHash) {
+	var touched uint64
+	parts, numbers := x.slots.parts, x.slots.numbers
+	for _, key := range keys {
+		if p := &parts[int(key[0])&(len(parts)-1)]; p.bytes != nil {
+			at := p.home(tagOf(key, numbers))
+			touched += p.get(at) + p.get(min(at+8, p.size-1))
+		}
+	}
+	var found [64]uint32
+	count := 0
+	for _, key := range keys {
+		if p, tag := &parts[int(key[0])&(len(parts)-1)], tagOf(key, numbers); p.bytes != nil {
+			if _, slot := p.probe(p.home(tag), tag, numbers); slot != 0 {
+				found[count] = uint32(slot&numbers) - 1
+				count++
+			}
+		}
+	}
+	for _, n := range found[:count] {
+		if e := x.entries.resident(n); e != nil {
+			touched += e.major
+		}
+	}
+	x.touched = touched
+}
+
 func (x *index) findOne(key keyHash) uint32 {
-	mask := uint64(len(x.slots) - 1)
-	at := key[0] >> x.shift
-	for ; x.slots[at] != 0; at = (at + 1) & mask {
-		if slot := x.slots[at]; slot>>32 == key[0]>>32 && x.entry(uint32(slot)-1).key == key {
-			return uint32(slot) - 1
+	if uint64(x.size) == x.slots.numbers {
+		x.split()
+	}
+	p, numbers := x.part(key), x.slots.numbers
+	tag := tagOf(key, numbers)
+	at, slot := p.probe(p.home(tag), tag, numbers)
+	for ; slot != 0; at, slot = p.probe(p.next(at), tag, numbers) {
+		if n := uint32(slot&numbers) - 1; x.entry(n).key == key {
+			return n
 		}
 	}
-	if x.free != 0 {
-		n := x.free - 1
-		e := x.entry(n)
-		x.free, *e, x.slots[at] = e.row, entry{key: key}, key[0]>>32<<32|uint64(n+1)
-		return n
+	n := x.size
+	if x.free == 0 {
+		x.size++
+	} else {
+		n = x.free - 1
+		x.free = x.entry(n).row
 	}
-	if x.size%chunkEntries == 0 {
-		var chunk []entry // The first grows by append, so that a small table stays small.
-		if x.size > 0 {
-			chunk = make([]entry, 0, chunkEntries)
-		}
-		x.entries, x.details = append(x.entries, chunk), append(x.details, nil)
+	*x.entry(n) = entry{key: key}
+	p.add(at, tag|uint64(n+1), &x.share)
+	return n
+}
+
+// split doubles the parts, one at a time, so that memory never holds the slots twice.
+func (x *index) split() {
+	half := x.slots.double(&x.share)
+	for i := range half {
+		x.partAt(i).split(&x.slots.parts[half+i], x.slots.numbers+1, &x.share)
 	}
-	last := &x.entries[len(x.entries)-1]
-	*last = append(*last, entry{key: key})
-	x.size++
-	x.slots[at] = key[0]>>32<<32 | uint64(x.size)
-	return x.size - 1
+	x.slots.numbers = x.slots.numbers<<1 | 1
 }
 
 // forget removes an entry's key. The entry reads as absent until another key takes its number.
 func (x *index) forget(n uint32) {
-	e, mask := x.entry(n), uint64(len(x.slots)-1)
-	at := e.key[0] >> x.shift
-	for ; uint32(x.slots[at]) != n+1; at = (at + 1) & mask {
-		if x.slots[at] == 0 {
-			return
-		}
-	}
-	for next := (at + 1) & mask; x.slots[next] != 0; next = (next + 1) & mask {
-		if (next-x.slots[next]>>x.shift)&mask >= (next-at)&mask {
-			x.slots[at], at = x.slots[next], next
-		}
-	}
-	x.slots[at], *e, x.free = 0, entry{row: x.free}, n+1
-}
-
-// reserve keeps the slots under two thirds full.
-func (x *index) reserve(more int) {
-	need := uint64(x.size) + uint64(more)
-	if 3*need < 2*uint64(len(x.slots)) {
-		return
-	}
-	old, width := x.slots, uint(bits.Len64(need+need/2+1))
-	x.slots, x.shift = make([]uint64, 1<<width), 64-width
-	for _, slot := range old {
-		if slot == 0 {
-			continue
-		}
-		at := slot >> x.shift
-		for x.slots[at] != 0 {
-			at = (at + 1) & uint64(len(x.slots)-1)
-		}
-		x.slots[at] = slot
+	key := x.entry(n).key
+	if x.part(key).remove(tagOf(key, x.slots.numbers) | uint64(n+1)) {
+		*x.entry(n), x.free = entry{row: x.free}, n+1
 	}
 }
 
@@ -139,7 +160,7 @@ func (x *index) order(n uint32, out *cdc.Order) {
 	out.Dialect, out.Major, out.Detail = e.dialect, e.major, cdc.Detail{}
 	out.CommitMs, out.Offset, out.TimestampMs, out.Partition, out.Streamed = e.commitMs, e.offset, e.timestampMs, e.partition, e.streamed
 	if e.detailed {
-		out.Detail = x.details[n/chunkEntries][n%chunkEntries]
+		out.Detail = *x.detail(n)
 	}
 }
 
@@ -149,10 +170,57 @@ func (x *index) set(n uint32, st state, g *segment, row int, o *cdc.Order) {
 	e.dialect, e.major = o.Dialect, o.Major
 	e.commitMs, e.offset, e.timestampMs, e.partition, e.streamed = o.CommitMs, o.Offset, o.TimestampMs, o.Partition, o.Streamed
 	if e.detailed = o.Detail != (cdc.Detail{}); e.detailed {
-		chunk, at := &x.details[n/chunkEntries], int(n%chunkEntries)
-		if at >= len(*chunk) {
-			*chunk = append(*chunk, make([]cdc.Detail, cap(x.entries[n/chunkEntries])-len(*chunk))...)
-		}
-		(*chunk)[at] = o.Detail
+		*x.detail(n) = o.Detail
 	}
+}
+
+// trim pages out what the pool cannot spare: entries first, since every lookup needs a slot.
+// What a full disk does not take stays in memory, and check reports that.
+func (x *index) trim() {
+	const patience = 8 // After so many failed writes. Pages between them may need none.
+	s := &x.share
+	s.unwritten = nil
+	for failures := 0; failures < patience; {
+		var evicted bool
+		var err error
+		if s.excessPages() {
+			if len(x.details.queue) > len(x.entries.queue) {
+				evicted, err = x.details.evict(s)
+			} else {
+				evicted, err = x.entries.evict(s)
+			}
+		}
+		if !evicted && err == nil && s.excessSlots() {
+			evicted, err = x.slots.evict(s)
+		}
+		if err != nil {
+			s.unwritten = err
+			failures++
+		} else if !evicted {
+			s.unwritten = nil
+			return
+		}
+	}
+}
+
+// rest is trim for when nobody holds a pointer to an entry.
+func (x *index) rest() {
+	x.entries.clock += keptPages
+	x.details.clock += keptPages
+	x.trim()
+}
+
+// check comes before each batch of keys, which so is all that a full disk can add to memory.
+func (x *index) check() error {
+	x.rest()
+	x.share.press()
+	return x.share.err()
+}
+
+func (x *index) close() {
+	x.slots.file.close()
+	x.entries.file.close()
+	x.details.file.close()
+	x.share.leave()
+	x.slots, x.entries, x.details, x.size, x.free = slots{}, paged[entry]{}, paged[cdc.Detail]{}, 0, 0
 }

@@ -34,11 +34,17 @@ type Settings struct {
 }
 
 // Load builds the shard of a table from the table alone.
-func Load(ctx context.Context, t lake.Table, memo Memo, settings Settings) (*Shard, error) {
+func Load(ctx context.Context, t lake.Table, memo Memo, settings Settings) (_ *Shard, err error) {
 	s, err := loadFiles(ctx, t)
 	if err != nil {
 		return nil, err
 	}
+	s.index.share.join(settings.Indexes)
+	defer func() {
+		if err != nil {
+			s.Close()
+		}
+	}()
 	s.memo, s.orderer = memo, cdc.NewOrderer(settings.Order, memo.Restarts)
 	if s.memo = s.Memo(); s.memo.Deleting == nil {
 		s.memo.Deleting = map[int32]keyHash{}

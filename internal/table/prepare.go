@@ -58,6 +58,9 @@ func (s *Shard) Prepare(ctx context.Context, b *cdc.Batch, around Surroundings) 
 		return nil, &Migration{Schema: c.schema, Reason: c.reason, pinned: b.Pinned}
 	}
 	if indexed {
+		if err := s.index.check(); err != nil {
+			return nil, err
+		}
 		c.hashes = s.identify(c.Columns, c.keys, b.Ops, c.orders)
 		c.entries = s.index.find(c.hashes, nil)
 	}
