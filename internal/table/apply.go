@@ -102,9 +102,13 @@ func (s *Shard) judge(n uint32, op cdc.Op, order, old *cdc.Order) (wins, failove
 	}
 	s.order(n, old)
 	// The two halves of a primary key's change share a position. Under a table.key that stays the same, the create is the later.
-	if (op == cdc.Delete || op == cdc.Rekey) && order.Partition != old.Partition && s.index.entry(n).state == live &&
-		order.Streamed && old.Streamed && order.Position == old.Position && order.Unique() {
-		return false, false
+	if order.Partition != old.Partition && order.Streamed && old.Streamed && order.Position == old.Position && order.Unique() {
+		switch state := s.index.entry(n).state; {
+		case state == live && (op == cdc.Delete || op == cdc.Rekey):
+			return false, false
+		case state == deleted && op == cdc.Create:
+			return true, false
+		}
 	}
 	return order.Wins(old)
 }
