@@ -21,6 +21,7 @@ type Ingester interface {
 	Pause(ctx context.Context, names []string) ([]string, error)
 	Resume(ctx context.Context, names []string) ([]string, error)
 	Commit(ctx context.Context, names []string) ([]string, error)
+	Compact(ctx context.Context, names []string) ([]ingest.CompactResult, error)
 	Offsets(ctx context.Context, names []string) ([]ingest.TableOffsets, error)
 	Reset(ctx context.Context, request ingest.ResetRequest) (commit.Reset, error)
 	Letters(ctx context.Context, filter ingest.LetterFilter, visit func(*deadletter.Letter) error) error

@@ -26,6 +26,7 @@ const (
 type ReplayRequest struct {
 	LetterFilter
 	DryRun bool `json:"dry_run,omitempty"`
+	Force  bool `json:"force,omitempty"`
 	Limit
 }
 
@@ -90,7 +91,7 @@ func routeLetters(mux *http.ServeMux, in Ingester) {
 		if err != nil {
 			return Tables[ingest.ReplayResult]{}, err
 		}
-		return tablesOf(in.Replay(ctx, ingest.ReplayRequest{LetterFilter: filter, DryRun: r.DryRun}))
+		return tablesOf(in.Replay(ctx, ingest.ReplayRequest{LetterFilter: filter, DryRun: r.DryRun, Force: r.Force}))
 	}))
 }
 

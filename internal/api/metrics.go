@@ -47,6 +47,14 @@ var (
 	decodeRetries  = tableMetric("tarn_decode_retries_total", "Retries of a record after a retriable decode failure.")
 	adjustedValues = tableMetric("tarn_adjusted_values_total", "Values that no column could hold as they were.", "rule")
 	failovers      = tableMetric("tarn_source_failovers_total", "Changes whose commit time contradicted their position in the database's log.")
+
+	tableFiles     = tableMetric("tarn_table_files", "Files of the table's current snapshot.", "kind")
+	tableSnapshots = tableMetric("tarn_table_snapshots", "Snapshots that the table keeps.")
+	compactions    = tableMetric("tarn_compactions_total", "Commits that merged files.")
+	compactedBytes = tableMetric("tarn_compacted_bytes_total", "Bytes of data that compaction wrote.")
+	lapsedRows     = tableMetric("tarn_rows_lapsed_total", "Rows that outlived the table's retention.")
+	deletedFiles   = tableMetric("tarn_files_deleted_total", "Files deleted because no snapshot names them.")
+	upkeepFailing  = tableMetric("tarn_upkeep_failing", "1 if the table's last round of upkeep failed.")
 )
 
 var tableStates = []ingest.State{ingest.Loading, ingest.Running, ingest.Waiting, ingest.Paused, ingest.Failed, ingest.Done, ingest.Offline}
@@ -104,6 +112,10 @@ func (s sampler) stored(t *ingest.TableStatus, now time.Time) {
 		s.send(tableState, oneIf(t.State == state), string(state))
 	}
 	s.send(tableRows, float64(t.Rows))
+	s.send(tableFiles, float64(t.Files), "data")
+	s.send(tableFiles, float64(t.DeleteFiles), "deletes")
+	s.send(tableFiles, float64(t.Manifests), "manifests")
+	s.send(tableSnapshots, float64(t.Snapshots))
 	s.send(openLetters, float64(t.Outcomes.DeadLettered))
 	if !t.LastCommit.IsZero() {
 		s.send(commitAge, age(t.LastCommit, now))
@@ -134,6 +146,11 @@ func (s sampler) counters(t *ingest.TableStatus) {
 	s.send(commits, float64(c.Commits))
 	s.send(decodeRetries, float64(c.DecodeRetries))
 	s.send(failovers, float64(c.Failovers))
+	s.send(compactions, float64(t.Upkeep.Compactions))
+	s.send(compactedBytes, float64(t.Upkeep.BytesWritten))
+	s.send(lapsedRows, float64(t.Upkeep.RowsLapsed))
+	s.send(deletedFiles, float64(t.Upkeep.FilesDeleted))
+	s.send(upkeepFailing, oneIf(t.Upkeep.Error != ""))
 	for rule, n := range c.Adjusted {
 		s.send(adjustedValues, float64(n), rule)
 	}

@@ -32,7 +32,7 @@ const (
 	Commit Action = "commit"
 )
 
-// ActionRequest is the body of POST /pause, /resume and /commit.
+// ActionRequest is the body of POST /pause, /resume, /commit and /compact.
 type ActionRequest struct {
 	// Names holds tables and pipelines. None means all.
 	Names []string `json:"names,omitempty"`
@@ -72,6 +72,9 @@ func routeOperations(mux *http.ServeMux, in Ingester) {
 	mux.Handle("POST /pause", act(in.Pause))
 	mux.Handle("POST /resume", act(in.Resume))
 	mux.Handle("POST /commit", act(in.Commit))
+	mux.Handle("POST /compact", posted(func(ctx context.Context, r ActionRequest) (Tables[ingest.CompactResult], error) {
+		return tablesOf(in.Compact(ctx, r.Names))
+	}))
 	mux.Handle("GET /offsets", queried([]string{"name"}, func(ctx context.Context, v url.Values) (Tables[ingest.TableOffsets], error) {
 		return tablesOf(in.Offsets(ctx, v["name"]))
 	}))
@@ -93,6 +96,11 @@ func routeOperations(mux *http.ServeMux, in Ingester) {
 // Act pauses, resumes or commits tables, and returns their names.
 func (c *Client) Act(ctx context.Context, action Action, request ActionRequest) (Tables[string], error) {
 	return post[Tables[string]](ctx, c, "/"+string(action), request)
+}
+
+// Compact forces a round of upkeep, and returns once it is over.
+func (c *Client) Compact(ctx context.Context, request ActionRequest) (Tables[ingest.CompactResult], error) {
+	return post[Tables[ingest.CompactResult]](ctx, c, "/compact", request)
 }
 
 // Offsets returns where tables stand in their topics. No names means all.

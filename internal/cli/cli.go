@@ -66,6 +66,7 @@ func newRootCommand() *cobra.Command {
 		newPauseCommand(g),
 		newResumeCommand(g),
 		newCommitCommand(g),
+		newCompactCommand(g),
 		newOffsetsCommand(g),
 		newErrorsCommand(g),
 		newReingestCommand(g),

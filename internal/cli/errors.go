@@ -137,13 +137,14 @@ in the log's order, so it never replaces a newer row. The exit status is 1 if an
 	}
 	format, timeout, readFilter := bindFormat(cmd), bindTimeout(cmd), bindFilter(cmd)
 	dryRun := cmd.Flags().Bool("dry-run", false, "count the letters that now decode, and change nothing")
+	force := cmd.Flags().Bool("force", false, "apply a letter although a later delete of its key may have been forgotten")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		filter, err := readFilter(args)
 		if err != nil {
 			return err
 		}
 		return g.change(cmd, timeout, func(ctx context.Context, client *api.Client) error {
-			result, err := client.Replay(ctx, api.ReplayRequest{LetterFilter: filter, DryRun: *dryRun, Limit: timeout.limit()})
+			result, err := client.Replay(ctx, api.ReplayRequest{LetterFilter: filter, DryRun: *dryRun, Force: *force, Limit: timeout.limit()})
 			if err != nil {
 				return err
 			}

@@ -107,6 +107,9 @@ func printStatus(w io.Writer, status ingest.Status, now time.Time) error {
 		if t.Error != "" {
 			r.notef("Table %s failed: %s", name, t.Error)
 		}
+		if t.Upkeep.Error != "" {
+			r.notef("The upkeep of table %s is failing: %s", name, t.Upkeep.Error)
+		}
 		letters += t.Outcomes.DeadLettered
 	}
 	r.noteLetters(letters)

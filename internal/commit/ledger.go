@@ -34,6 +34,8 @@ type Ledger struct {
 	Rebuild string `json:"rebuild,omitempty"`
 	// Delivered, in the ledger of a table of dead letters, says how far it has those of each table.
 	Delivered map[string]Mark `json:"delivered,omitempty"`
+	// Ages, oldest first, tell when tombstones may be forgotten.
+	Ages []Age `json:"ages,omitempty"`
 	table.Memo
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tarnstream/tarn/internal/commit"
+	"github.com/tarnstream/tarn/internal/compact"
 	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/table"
@@ -21,6 +22,7 @@ type Office struct {
 	catalog lake.Catalog
 	indexes *table.IndexPool
 	name    string
+	keeper  *compact.Keeper
 	log     *slog.Logger
 
 	turn chan struct{} // Held for one delivery. Unlike a mutex, it can be waited for with a context.
@@ -30,8 +32,8 @@ type Office struct {
 }
 
 // NewOffice returns the office of the named table, which its first letter creates.
-func NewOffice(c lake.Catalog, indexes *table.IndexPool, name string, log *slog.Logger) *Office {
-	return &Office{catalog: c, indexes: indexes, name: name, log: log, turn: make(chan struct{}, 1)}
+func NewOffice(c lake.Catalog, indexes *table.IndexPool, name string, keeper *compact.Keeper, log *slog.Logger) *Office {
+	return &Office{catalog: c, indexes: indexes, name: name, keeper: keeper, log: log, turn: make(chan struct{}, 1)}
 }
 
 // Deliver brings the letters of a table in line with its ledger: it adds the
@@ -132,14 +134,17 @@ func (o *Office) update(ctx context.Context, stored lake.Table, name string, mar
 	maps.Copy(delivered, ledger.Delivered)
 	delivered[name] = box.Mark
 	ledger.Memo, ledger.Delivered = seal.Memo, delivered
-	stored, err = commit.New(stored, ledger, func(ctx context.Context, base lake.Table, _ *commit.Ledger) (lake.Change, error) {
+	c := commit.New(stored, ledger, func(ctx context.Context, base lake.Table, _ *commit.Ledger) (lake.Change, error) {
 		return seal.Write(ctx, base)
-	}).Attempt(ctx)
-	if err == nil {
-		shard.Install(seal)
-		o.shard, o.version = shard, stored.State().Version
+	})
+	if stored, err = c.Attempt(ctx); err != nil {
+		return err
 	}
-	return err
+	shard.Install(seal, stored.State())
+	held := &owner{shard: shard, table: stored, ledger: c.Ledger()}
+	_, _ = o.keeper.Round(ctx, held, compact.Usual) // It logs its error, and the letters are delivered.
+	o.shard, o.version = shard, held.table.State().Version
+	return nil
 }
 
 // undo rewrites the letters whose status is another at mark.

@@ -179,6 +179,10 @@ func (l frozenLake) Load(ctx context.Context, name string) (lake.Table, error) {
 	return frozenTable{table, l.freeze}, err
 }
 
+func (t frozenTable) With(layout lake.Layout) lake.Table {
+	return frozenTable{t.Table.With(layout), t.freeze}
+}
+
 func (t frozenTable) Commit(ctx context.Context, change lake.Change) (lake.Table, error) {
 	t.freeze()
 	return t.Table.Commit(ctx, change)

@@ -14,6 +14,7 @@ import (
 )
 
 func (w *writer) Freeze(periodic bool) pipeline.Commit {
+	w.behind = w.Full()
 	switch {
 	case w.ignored:
 	case w.dirty:
@@ -33,6 +34,9 @@ func (w *writer) freeze() *flush {
 		w.ledger.Letters.Sequence++
 		f.delivered = false
 	}
+	if w.shard.Upserts() {
+		w.ledger.NoteAge(time.Now(), time.Duration(w.run.Table.TombstoneTTL))
+	}
 	ledger := w.ledger.Clone()
 	ledger.Memo = f.seal.Memo
 	f.commit = commit.New(w.table, ledger, f.write)
@@ -42,11 +46,12 @@ func (w *writer) freeze() *flush {
 }
 
 // commitNow commits while no loop runs. After an error the writer must be retired.
-func (w *writer) commitNow(ctx context.Context) error {
-	f := w.freeze()
-	err := w.run.waits.Retry(ctx, "commit", func() error { return f.Attempt(ctx) })
+func (w *writer) commitNow(ctx context.Context) error { return w.land(ctx, w.freeze()) }
+
+func (w *writer) land(ctx context.Context, c pipeline.Commit) error {
+	err := w.run.waits.Retry(ctx, "commit", func() error { return c.Attempt(ctx) })
 	if err == nil {
-		f.Done()
+		c.Done()
 	}
 	return err
 }
@@ -88,13 +93,14 @@ func (f *flush) Attempt(ctx context.Context) (err error) {
 func (f *flush) Done() {
 	w := f.w
 	w.mu.Lock()
-	w.shard.Install(f.seal)
+	w.shard.Install(f.seal, f.result.State())
 	w.table, w.committed, w.frozen, w.frozenSince = f.result, f.commit.Ledger(), false, time.Time{}
 	w.ledger.Letters.Outbox = w.committed.Letters.Outbox
 	w.mu.Unlock()
 	w.noteDelivered()
 	w.hold(w.shard.HeldBytes() + w.letterBytes)
 	w.run.count(func(c *Counters) { c.Commits++ })
+	w.askForRound()
 }
 
 // deliver brings the table of dead letters in line with a committed ledger. A reingest's letters wait for the swap.
@@ -104,7 +110,7 @@ func (w *writer) deliver(ctx context.Context, at lake.Table, box commit.Letters)
 		return nil
 	}
 	defer t.pipeline.in.stored.forget()
-	return t.pipeline.in.office(cmp.Or(box.Table, t.pipeline.errorsTable())).Deliver(ctx, t.name, at, box)
+	return t.pipeline.in.office(cmp.Or(box.Table, t.pipeline.errorsTable()), t.pipeline.Table.Upkeep).Deliver(ctx, t.name, at, box)
 }
 
 func (w *writer) noteDelivered() {
@@ -130,6 +136,11 @@ func (r *refresh) Attempt(ctx context.Context) error {
 }
 
 func (r *refresh) Done() {
+	r.install()
+	r.w.askForRound()
+}
+
+func (r *refresh) install() {
 	r.w.mu.Lock()
 	defer r.w.mu.Unlock()
 	r.w.table = r.table

@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tarnstream/tarn/internal/compact"
 	"github.com/tarnstream/tarn/internal/deadletter"
 	"github.com/tarnstream/tarn/internal/decode"
 	"github.com/tarnstream/tarn/internal/failure"
@@ -50,6 +51,8 @@ type Deps struct {
 	Transforms *transform.Engine
 	// MemoryBytes bounds the uncommitted rows and the key indexes of all tables together.
 	MemoryBytes int64
+	// QueryTime is the longest that a View is used.
+	QueryTime time.Duration
 	// Indexes must leave some of that for the rows. Without it they have no limit, and do not count.
 	Indexes *table.IndexPool
 	Log     *slog.Logger
@@ -60,6 +63,7 @@ type Ingester struct {
 	Deps
 	pipelines []*pipelineRun
 	budget    *budget
+	crew      *compact.Crew
 	stored    storedTables
 
 	started, holding atomic.Bool
@@ -71,7 +75,10 @@ type Ingester struct {
 
 // New returns an ingester that is not yet running.
 func New(pipelines []Settings, deps Deps) *Ingester {
-	in := &Ingester{Deps: deps, budget: newBudget(deps.MemoryBytes, deps.Indexes), stored: storedTables{lake: deps.Lake}, offices: map[string]*deadletter.Office{}}
+	in := &Ingester{
+		Deps: deps, budget: newBudget(deps.MemoryBytes, deps.Indexes), crew: compact.NewCrew(deps.QueryTime),
+		stored: storedTables{lake: deps.Lake}, offices: map[string]*deadletter.Office{},
+	}
 	for _, s := range pipelines {
 		in.pipelines = append(in.pipelines, &pipelineRun{
 			Settings: s, in: in, waits: pipeline.NewWaits(deps.Log.With("pipeline", s.Name)),
@@ -141,11 +148,13 @@ func (in *Ingester) unregister(t *tableRun) {
 }
 
 // office returns what writes a table of dead letters.
-func (in *Ingester) office(name string) *deadletter.Office {
+func (in *Ingester) office(name string, upkeep compact.Settings) *deadletter.Office {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.offices[name] == nil {
-		in.offices[name] = deadletter.NewOffice(in.Lake, in.Indexes, name, in.Log)
+		// A delivery holds up a commit, so it must not queue behind some large compaction.
+		keeper := compact.NewKeeper(upkeep, in.crew.Apart(), in.Log.With("table", name))
+		in.offices[name] = deadletter.NewOffice(in.Lake, in.Indexes, name, keeper, in.Log)
 	}
 	return in.offices[name]
 }

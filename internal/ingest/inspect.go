@@ -75,8 +75,9 @@ type Inspection struct {
 	Registry   decode.Registry
 	Transforms *transform.Engine
 
-	name string
-	lake lake.Catalog
+	name    string
+	lake    lake.Catalog
+	release func()
 }
 
 // Inspect opens a table's last commit. It needs no running node.
@@ -102,11 +103,21 @@ func (in *Ingester) Inspect(ctx context.Context, table string) (*Inspection, err
 	if err != nil {
 		return nil, err
 	}
-	return &Inspection{Table: t.table, Ledger: t.ledger, Settings: p.For(t.ledger.Topic), Source: source, Registry: in.Registry, Transforms: in.Transforms, name: t.name, lake: in.Lake}, nil
+	release := func() {}
+	if live, err := in.fedTable(t.name); err == nil {
+		release = live.keeper.Spare()
+	}
+	return &Inspection{
+		Table: t.table, Ledger: t.ledger, Settings: p.For(t.ledger.Topic), Source: source, Registry: in.Registry, Transforms: in.Transforms,
+		name: t.name, lake: in.Lake, release: release,
+	}, nil
 }
 
-// Close disconnects from the source.
-func (i *Inspection) Close() { i.Source.Close() }
+// Close disconnects from the source, and lets the version's files be deleted.
+func (i *Inspection) Close() {
+	i.Source.Close()
+	i.release()
+}
 
 // OpenLetters visits the dead letters that were open at this version.
 func (i *Inspection) OpenLetters(ctx context.Context, visit func(*deadletter.Letter) error) error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tarnstream/tarn/internal/cdc"
 	"github.com/tarnstream/tarn/internal/commit"
+	"github.com/tarnstream/tarn/internal/compact"
 	"github.com/tarnstream/tarn/internal/deadletter"
 	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/lake"
@@ -39,9 +40,12 @@ func (t *tableRun) open(ctx context.Context) (*writer, error) {
 		if ledger.CommitID != "" && ledger.Topic != t.topic {
 			return nil, failure.Fatalf("the table is fed by topic %q, and cannot take topic %q too; give one of them another table.name", ledger.Topic, t.topic)
 		}
+		if shard.Memo().ForgottenMs > ledger.ForgottenMs {
+			t.log.Warn("another engine has rewritten the table's files, which drops tarn's record of earlier deletes; replaying an older dead letter whose key has no row now needs --force")
+		}
 		w = &writer{
 			run: t, table: stored, shard: shard, ledger: ledger, committed: ledger.Clone(),
-			readers: map[int32]*Reader{}, warned: map[string]bool{}, openKeys: openKeys{}, claim: newClaim(),
+			readers: map[int32]*Reader{}, warned: map[string]bool{}, openKeys: openKeys{}, claim: newClaim(), rounds: make(chan compact.Effort, 1),
 		}
 		if ledger.Outcomes().DeadLettered > 0 && (len(ledger.Key) > 0 || ledger.Kind == cdc.Unknown) {
 			err := LetterFilter{}.each(ctx, t.pipeline.in.Lake, t.letterName(), ledger.Letters, func(l *deadletter.Letter) error {
@@ -65,11 +69,16 @@ func (t *tableRun) open(ctx context.Context) (*writer, error) {
 	return w, nil
 }
 
-func (t *tableRun) loadTable(ctx context.Context) (lake.Table, error) {
+func (t *tableRun) loadTable(ctx context.Context) (stored lake.Table, err error) {
 	if t.replaces != nil {
-		return t.replaces.table.Beside(ctx, t.name)
+		stored, err = t.replaces.table.Beside(ctx, t.name)
+	} else {
+		stored, err = t.pipeline.in.Lake.Load(ctx, t.name)
 	}
-	return t.pipeline.in.Lake.Load(ctx, t.name)
+	if err != nil {
+		return nil, err
+	}
+	return stored.With(t.Table.Layout), nil
 }
 
 // attach returns a writer whose ledger the source can continue.

@@ -116,6 +116,10 @@ func (in *Ingester) each(names []string, act func(*tableRun) error) ([]string, e
 	if err != nil {
 		return nil, err
 	}
+	return together(tables, act)
+}
+
+func together(tables []*tableRun, act func(*tableRun) error) ([]string, error) {
 	done, errs := make([]string, len(tables)), make([]error, len(tables))
 	var acting sync.WaitGroup
 	for i, t := range tables {

@@ -94,6 +94,7 @@ func (t *tableRun) status() TableStatus {
 	status := *cmp.Or(live, &t.last)
 	status.State, status.Error, status.Waits = t.last.State, t.last.Error, waits
 	status.Pipeline, status.Topic, status.Counters = t.pipeline.Name, t.topic, t.counters
+	status.Upkeep = t.keeper.Status()
 	status.Counters.Adjusted, status.ReadOffsets = maps.Clone(t.counters.Adjusted), t.counters.Total()-t.counters.Skipped
 	switch {
 	case t.paused.Load() && (status.State == Running || status.State == Loading):

@@ -209,7 +209,7 @@ func (t *tableRun) swap(ctx context.Context, staging *tableRun) (result Reingest
 		return result, errors.New("the table has gained columns whose ids the new one uses; run the command again with --restart")
 	}
 	ledger.Resets, ledger.Rebuild = slices.Clone(old.ledger.Resets), ""
-	err = t.land(ctx, "swap", commit.New(old.table, ledger, func(context.Context, lake.Table, *commit.Ledger) (lake.Change, error) {
+	err = t.land(ctx, "swap", commit.New(old.table.With(t.Table.Layout), ledger, func(context.Context, lake.Table, *commit.Ledger) (lake.Change, error) {
 		schema := w.shard.Schema()
 		return lake.Change{Schema: schema, Key: table.KeyColumns(schema, ledger.Key), Add: built.Data, Deletes: built.Deletes, Remove: old.table.State().Data}, nil
 	}))

@@ -67,6 +67,8 @@ func (in *Ingester) Letters(ctx context.Context, filter LetterFilter, visit func
 type ReplayRequest struct {
 	LetterFilter
 	DryRun bool `json:"dry_run"`
+	// Force applies a letter although a later delete of its key may have been forgotten.
+	Force bool `json:"force,omitempty"`
 }
 
 // ReplayResult says what became of one table's letters.
@@ -215,6 +217,9 @@ func (r *replay) replayLetter(ctx context.Context, w *writer, l *deadletter.Lett
 	}
 	batch.Replayed = true
 	change, err := w.shard.Prepare(ctx, batch, surroundings{w: w})
+	if err == nil && !r.Force && w.shard.Revives(change) {
+		return errors.New("its key has no row, and deletes as old as the letter are no longer remembered, so it might bring a deleted row back; check the source, and add --force to apply it")
+	}
 	if _, migrates := errors.AsType[*table.Migration](err); r.DryRun && (err == nil || migrates) {
 		r.Decodes++
 		return nil
@@ -225,6 +230,9 @@ func (r *replay) replayLetter(ctx context.Context, w *writer, l *deadletter.Lett
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	result := w.shard.Replay(l.Partition, change)
+	if !batch.Ops[0].HasRow() {
+		w.ledger.Ages = nil // Its tombstone is new, whatever its offset says.
+	}
 	outcome, count := "applied", &r.Applied
 	if result.Stale > 0 {
 		outcome, count = "stale", &r.Stale

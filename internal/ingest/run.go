@@ -11,6 +11,7 @@ import (
 
 	"github.com/tarnstream/tarn/internal/cdc"
 	"github.com/tarnstream/tarn/internal/commit"
+	"github.com/tarnstream/tarn/internal/compact"
 	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/pipeline"
 	"github.com/tarnstream/tarn/internal/source"
@@ -31,6 +32,7 @@ type tableRun struct {
 	byName   bool
 	log      *slog.Logger
 	waits    *pipeline.Waits
+	keeper   *compact.Keeper
 	// bounded is true in a run with an end. replaces is the table that a reingest's is to replace.
 	bounded  bool
 	replaces *replaced
@@ -43,6 +45,7 @@ type tableRun struct {
 	unsaved    atomic.Bool            // A writer was retired with uncommitted work, and no loop has run since.
 	writer     atomic.Pointer[writer] // Nil until the table is loaded, and after a failure.
 	loop       atomic.Pointer[pipeline.Loop[*cdc.Batch]]
+	owner      atomic.Pointer[owner] // Nil unless a loop runs.
 
 	mu       sync.Mutex
 	listed   source.Topic // As the source last listed it.
@@ -54,8 +57,10 @@ type tableRun struct {
 
 func newTableRun(p *pipelineRun, name string, topic source.Topic, start source.Start, byName bool) *tableRun {
 	log := p.in.Log.With("table", name)
+	settings := p.For(topic.Name)
 	return &tableRun{
-		TopicSettings: p.For(topic.Name), pipeline: p, name: name, topic: topic.Name, start: start, byName: byName,
+		keeper:        compact.NewKeeper(settings.Table.Upkeep, p.in.crew, log, name+ReingestSuffix),
+		TopicSettings: settings, pipeline: p, name: name, topic: topic.Name, start: start, byName: byName,
 		log: log, waits: pipeline.NewWaits(log), bounded: p.mode == modeOnce,
 		operations: make(chan *operation), grown: make(chan struct{}, 1), over: make(chan struct{}),
 		listed: topic, last: emptyStatus(name, Loading), counters: Counters{Adjusted: map[string]int64{}},
@@ -91,6 +96,9 @@ func (t *tableRun) supervise(ctx context.Context) {
 			var err error
 			// An error that meets an operation will recur after it, if it still holds.
 			if op, err = t.ingestUntilAsked(ctx); op == nil {
+				if w := t.writer.Load(); err == nil && t.bounded && w != nil && ctx.Err() == nil {
+					_, _ = t.keeper.LastRound(ctx, &owner{w: w}) // It logs its error, and the rows are committed.
+				}
 				if flowing = false; !t.stopped(ctx, err) {
 					return
 				}
@@ -222,6 +230,13 @@ func (t *tableRun) feed(ctx context.Context, w *writer) error {
 			}
 		}
 	})
+	// A table that is being built to replace another is left as it is: the two will share files.
+	if t.replaces == nil {
+		o := &owner{w: w, loop: loop, feeding: watchCtx}
+		t.owner.Store(o)
+		defer t.owner.Store(nil)
+		watching.Go(func() { t.keepUp(o) })
+	}
 	return loop.Run(ctx)
 }
 

@@ -11,7 +11,9 @@ import (
 	"unicode"
 
 	"github.com/tarnstream/tarn/internal/cdc"
+	"github.com/tarnstream/tarn/internal/compact"
 	"github.com/tarnstream/tarn/internal/decode"
+	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/pipeline"
 	"github.com/tarnstream/tarn/internal/source"
 	"github.com/tarnstream/tarn/internal/transform"
@@ -61,7 +63,14 @@ type TableSettings struct {
 	// Order is source, position, log or a column. Empty means source for change streams, else log.
 	Order  string         `yaml:"order"`
 	Commit CommitSettings `yaml:"commit"`
+
+	lake.Layout `yaml:",inline"`
+	// Upkeep changes no row, so it is no part of a reingest's digest.
+	Upkeep `yaml:",inline" json:"-"`
 }
+
+// Upkeep says how a table is looked after.
+type Upkeep = compact.Settings
 
 // Mode says what a table keeps of its changes.
 type Mode string
@@ -94,6 +103,7 @@ func DefaultSettings() Settings {
 		Decode: DecodeSettings{Policy: pipeline.DefaultPolicy()},
 		Table: TableSettings{
 			Name:   "{topic}",
+			Upkeep: compact.DefaultSettings(),
 			Commit: CommitSettings{Interval: unit.Duration(time.Minute), Rows: 2_000_000, Bytes: 256 << 20},
 		},
 	}}
@@ -141,7 +151,10 @@ func (s TableSettings) Validate() error {
 			return fmt.Errorf("key: the column %q is empty or named twice", column)
 		}
 	}
-	return nil
+	if s.Retention > 0 && len(s.Key) > 0 {
+		return errors.New("retention is for tables without a key, where no later change can need an old row; remove one of the two")
+	}
+	return s.Layout.Validate()
 }
 
 // Validate checks the limits.

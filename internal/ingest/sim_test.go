@@ -193,6 +193,10 @@ func (f flaws) wrap(t lake.Table, err error) (lake.Table, error) {
 	return flawedTable{t, f}, nil
 }
 
+func (t flawedTable) With(layout lake.Layout) lake.Table {
+	return flawedTable{t.Table.With(layout), t.flaws}
+}
+
 func (t flawedTable) Reload(ctx context.Context) (lake.Table, error) {
 	return t.wrap(t.Table.Reload(ctx))
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tarnstream/tarn/internal/commit"
+	"github.com/tarnstream/tarn/internal/compact"
 	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/pipeline"
 	"github.com/tarnstream/tarn/internal/record"
@@ -58,11 +59,14 @@ type TableStatus struct {
 	Key     []string `json:"key"` // Empty if the table is appended to.
 	Columns []Column `json:"columns"`
 	// Rows counts the live rows that a query sees; HotRows of them are not yet committed.
-	Rows       int64     `json:"rows"`
-	HotRows    int64     `json:"hot_rows"`
-	Files      int       `json:"files"`
-	SizeBytes  int64     `json:"size_bytes"`
-	LastCommit time.Time `json:"last_commit,omitzero"`
+	Rows        int64     `json:"rows"`
+	HotRows     int64     `json:"hot_rows"`
+	Files       int       `json:"files"`
+	DeleteFiles int       `json:"delete_files"`
+	Manifests   int       `json:"manifests"`
+	Snapshots   int       `json:"snapshots"`
+	SizeBytes   int64     `json:"size_bytes"`
+	LastCommit  time.Time `json:"last_commit,omitzero"`
 	// UncommittedSince is when the oldest offset that is not committed was read.
 	UncommittedSince time.Time `json:"uncommitted_since,omitzero"`
 	// Lag and DelaySeconds are the sum and the maximum of the partitions'.
@@ -74,6 +78,7 @@ type TableStatus struct {
 	// ReadOffsets counts the offsets that this process has read.
 	ReadOffsets int64             `json:"read_offsets"`
 	Counters    Counters          `json:"counters"`
+	Upkeep      compact.Status    `json:"upkeep"`
 	Partitions  []PartitionStatus `json:"partitions"`
 }
 
@@ -125,6 +130,7 @@ func describe(name string, state State, stored *lake.State, ledger *commit.Ledge
 	s := emptyStatus(name, state)
 	s.Pipeline, s.Topic, s.Rows, s.Outcomes = ledger.Pipeline, ledger.Topic, ledger.LiveRows, ledger.Outcomes()
 	s.Files, s.LastCommit = len(stored.Data), stored.CommittedAt
+	s.DeleteFiles, s.Manifests, s.Snapshots = len(stored.Deletes), stored.Manifests, stored.Snapshots
 	if stored.Schema != nil {
 		s.setSchema(stored.Schema, ledger.Key)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tarnstream/tarn/internal/cdc"
 	"github.com/tarnstream/tarn/internal/commit"
+	"github.com/tarnstream/tarn/internal/compact"
 	"github.com/tarnstream/tarn/internal/deadletter"
 	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/pipeline"
@@ -25,6 +26,8 @@ type writer struct {
 	frozen    bool          // A commit has begun and not landed.
 	delivered bool          // The table of dead letters is in line with the committed ledger.
 	ignored   bool          // The topic is no table.
+	behind    bool          // The last commit was due to its size, not to the time.
+	rounds    chan compact.Effort
 	claim     *claim
 	warned    map[string]bool
 
@@ -91,6 +94,9 @@ func (w *writer) Apply(ctx context.Context, partition int32, batch *cdc.Batch, p
 	}
 	if batch.Kind == cdc.Changes && w.shard.Appends() && w.run.Table.Mode != History {
 		w.warnOnce("the source table has no key, so this table is a log of its changes; for its rows, add a primary key or set table.key, and run tarn reingest")
+	}
+	if w.run.Table.Retention > 0 && w.shard.Kind() != cdc.Unknown && !w.shard.Appends() {
+		w.warnOnce("table.retention is for tables without a key, so this one keeps all its rows")
 	}
 	for rule := range batch.Adjusted {
 		w.warnOnce("a value does not fit its column: " + rule)

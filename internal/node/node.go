@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/tarnstream/tarn/internal/config"
 	"github.com/tarnstream/tarn/internal/ingest"
@@ -102,6 +103,7 @@ func (n *Node) open(ctx context.Context, cfg config.Config, tempDir string, log 
 		Lake:        lake,
 		MemoryBytes: shares.Ingest,
 		Indexes:     table.NewIndexPool(filepath.Join(cfg.DataDir, "tmp"), shares.Indexes),
+		QueryTime:   time.Duration(cfg.Query.Timeout),
 		Log:         log,
 		Dial: func() (ingest.Source, error) {
 			client, err := kafka.Dial(cfg.Kafka, shares.ReadAhead, log)

@@ -78,6 +78,8 @@ type Loop[B any] struct {
 	commits    committer
 	commitAt   time.Time
 	asked      []chan struct{} // Callers of Commit, for whom the next one is.
+	guests     []guest         // Callers of Between.
+	guestWent  bool            // The last commit was a guest's.
 	commitErr  error           // Why the last commit did not land.
 	yielding   int             // Partitions that wait for others.
 	rejected   int             // Dead letters in a row.
@@ -129,6 +131,28 @@ func (l *Loop[B]) Commit(ctx context.Context) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
+}
+
+// guest is a commit that is not the stage's.
+type guest struct {
+	begin  func() Commit
+	landed chan struct{}
+}
+
+// Between lands a commit of the caller's between two of the stage's, which take turns with such.
+// begin runs on the loop's goroutine. If the loop or ctx ends first it reports false, and the commit may yet land.
+func (l *Loop[B]) Between(ctx context.Context, begin func() Commit) bool {
+	landed := make(chan struct{})
+	if !l.Do(ctx, func() { l.guests = append(l.guests, guest{begin, landed}) }) {
+		return false
+	}
+	select {
+	case <-landed:
+		return true
+	case <-l.over:
+	case <-ctx.Done():
+	}
+	return false
 }
 
 // ErrUnfinished is in Run's error if it was stopped before partitions reached their ends.
@@ -211,9 +235,13 @@ func (l *Loop[B]) read(ctx, commitCtx context.Context) error {
 // step starts whatever can start, and returns when to look again if nothing happens.
 func (l *Loop[B]) step(ctx, commitCtx context.Context, now time.Time) (wakeAt time.Time, _ error) {
 	full := l.stage.Full()
-	if periodic := !now.Before(l.commitAt); l.commits.idle() && (full || periodic || len(l.asked) > 0) {
+	if periodic := !now.Before(l.commitAt); l.commits.idle() && (full || periodic || len(l.asked) > 0) && (l.guestWent || len(l.guests) == 0) {
 		l.commits.begin(commitCtx, l.stage.Freeze(periodic), l.asked)
-		l.commitAt, l.asked, full = now.Add(l.CommitInterval), nil, l.stage.Full()
+		l.commitAt, l.asked, l.guestWent, full = now.Add(l.CommitInterval), nil, false, l.stage.Full()
+	}
+	if l.commits.idle() && len(l.guests) > 0 {
+		l.commits.begin(commitCtx, l.guests[0].begin(), []chan struct{}{l.guests[0].landed})
+		l.guests, l.guestWent = l.guests[1:], true
 	}
 	l.commits.retry(commitCtx, now)
 

@@ -207,7 +207,7 @@ func (s *Shard) remove(e *entry) {
 		s.count(e.offset, -1)
 	}
 	if e.state != absent {
-		s.segments[e.segment].drop(int(e.row))
+		s.discard(location{e.segment, e.row})
 	}
 	e.state = absent
 }

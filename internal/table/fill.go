@@ -179,7 +179,7 @@ func (s *Shard) findSource(c *Change, i int, column string, around Surroundings)
 	case e.timestampMs <= s.memo.ShapedMs && s.memo.ShapedMs != 0 && (op == cdc.Rekey || c.derives(i)):
 		why = "the previous row is from before the transform changed (tarn reingest would renew it)"
 	default:
-		return location{e.segment, e.row}, true, nil
+		return s.locate(location{e.segment, e.row}), true, nil
 	}
 	if op == cdc.Rekey {
 		return nowhere, true, nil // The delete stands, and its create will fail.

@@ -65,6 +65,15 @@ func Load(ctx context.Context, t lake.Table, memo Memo, settings Settings) (_ *S
 	if err != nil {
 		return nil, err
 	}
+	for _, g := range s.files {
+		if len(memo.Key) == 0 {
+			g.dropped = g.committed.deleted.Extend()
+		}
+		g.committed = g.fate()
+	}
+	if t.State().Rewritten && len(memo.Key) > 0 && !s.history {
+		s.memo.ForgottenMs = s.memo.LatestMs
+	}
 	s.hot = s.newSegment()
 	return s, nil
 }
@@ -80,11 +89,10 @@ func loadFiles(ctx context.Context, t lake.Table) (*Shard, error) {
 		fields = state.Schema.Fields()
 	}
 	e := evolution{lastFieldID: state.LastFieldID}
-	s := &Shard{schema: arrow.NewSchema(e.addMeta(fields, cdc.SourceFields()), nil)}
+	s := &Shard{segments: map[uint32]*segment{}, schema: arrow.NewSchema(e.addMeta(fields, cdc.SourceFields()), nil)}
 	s.lastFieldID = e.lastFieldID
 	for _, f := range state.Data {
-		g, set := s.newSegment(), deletes[f.Location]
-		g.file, g.rows, g.deleted, g.committedDeletes = f, f.Rows, set.Extend(), set.Len()
+		s.newFile(f, fate{deleted: deletes[f.Location]})
 	}
 	return s, nil
 }
@@ -114,10 +122,12 @@ func (s *Shard) rebuildIndex(ctx context.Context, t lake.Table) error {
 		}
 	}
 	s.memo.LiveRows, s.memo.OffsetSum = 0, 0
-	return s.scan(ctx, t, fields, s.indexRows)
+	handedAt := map[int64]int64{}
+	return s.scan(ctx, t, fields, func(g *segment, first int, c cdc.Columns) error { return s.indexRows(g, first, c, handedAt) })
 }
 
-func (s *Shard) indexRows(g *segment, first int, c cdc.Columns) error {
+// indexRows also drops the deleted rows that record no delete. handedAt has the offset of each handover.
+func (s *Shard) indexRows(g *segment, first int, c cdc.Columns, handedAt map[int64]int64) error {
 	ops := cdc.StoredOps(c, c.Arrays[0].Len())
 	orders, err := s.orderer.Stored(c, ops)
 	if err != nil {
@@ -132,11 +142,17 @@ func (s *Shard) indexRows(g *segment, first int, c cdc.Columns) error {
 			s.count(orders[i].Offset, 1)
 		}
 		if (op == cdc.Rekey || op == cdc.Delete && s.history && orders[i].Streamed) && lsns != nil && lsns.IsValid(i) {
-			s.noteHandover(lsns.Value(i), location{g.id, uint32(first + i)})
+			// Of a history's deletes at an LSN, a later one is a tombstone that kept the position.
+			if offset, known := handedAt[lsns.Value(i)]; !known || orders[i].Offset < offset {
+				handedAt[lsns.Value(i)], s.handovers[lsns.Value(i)] = orders[i].Offset, location{g.id, uint32(first + i)}
+			}
+			g.pinned.Add(first + i)
 		}
 		// Plain records have no op, but a key without a live row ends in its delete.
 		if visible || op.IsFiltered() || !s.history && (!op.HasRow() || s.memo.Kind != cdc.Changes) {
 			hashes[len(rows)], rows = hashes[i], append(rows, i)
+		} else {
+			g.drop(first + i)
 		}
 	}
 	var old cdc.Order
@@ -151,18 +167,14 @@ func (s *Shard) indexRows(g *segment, first int, c cdc.Columns) error {
 		case visible && e.state == live:
 			return failure.Fatalf("two live rows have the same key, at partition %d offset %d and at partition %d offset %d; another engine has written one, so delete it",
 				e.partition, e.offset, order.Partition, order.Offset)
-		case visible:
-			s.index.set(n, live, g, row, order)
-		case e.state == absent || e.state == deleted && order.Supersedes(&old):
-			s.index.set(n, deleted, g, row, order)
+		case !visible && (e.state == live || e.state == deleted && !order.Supersedes(&old)):
+			g.drop(row)
+		default:
+			s.remove(e)
+			if s.index.set(n, deleted, g, row, order); visible {
+				s.index.entry(n).state = live
+			}
 		}
 	}
 	return nil
-}
-
-// noteHandover keeps the first of a history's deletes at an LSN: a later one is a tombstone that kept the position.
-func (s *Shard) noteHandover(lsn int64, at location) {
-	if _, known := s.handovers[lsn]; !known {
-		s.handovers[lsn] = at
-	}
 }

@@ -75,6 +75,17 @@ func (s *Shard) Prepare(ctx context.Context, b *cdc.Batch, around Surroundings) 
 	return c, nil
 }
 
+// Revives reports whether a change gives a row to a key that the table
+// does not know, and is old enough for a later delete to have been forgotten.
+func (s *Shard) Revives(c *Change) bool {
+	for i, n := range c.entries {
+		if s.Upserts() && c.batch.Ops[i].HasRow() && s.index.entry(n).state == absent && s.memo.ForgottenMs != 0 && c.orders[i].TimestampMs <= s.memo.ForgottenMs {
+			return true
+		}
+	}
+	return false
+}
+
 // admit checks that a batch belongs to the table's stream, and returns the table's kind and key after it.
 func (s *Shard) admit(b *cdc.Batch) (cdc.Kind, []string, error) {
 	kind, key := s.memo.Kind, s.memo.Key

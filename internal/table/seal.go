@@ -1,10 +1,13 @@
 package table
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/record"
@@ -18,33 +21,46 @@ type Seal struct {
 	schema  *arrow.Schema
 	batches []arrow.RecordBatch
 	rows    int
-	// deleted are the hot rows that no reader may see, and dropped those of them that are not written.
-	deleted, dropped record.RowSet
+	fate    fate // Of the hot rows. Those that are dropped are not written.
+	updates []fileUpdate
 
-	data    lake.File // Once written.
-	deletes []fileDeletes
+	// Once arranged:
+	sources []sourceBatch
+	starts  []uint32 // The number of each batch's first row.
+	files   []sealedFile
 }
 
-// fileDeletes is all the deleted rows of a file that has new ones.
-type fileDeletes struct {
-	segment uint32
-	of      lake.File
-	rows    record.RowSet
-	written lake.File
+// sealedFile is the part of a seal that goes to one partition.
+type sealedFile struct {
+	partition lake.Partition
+	rows      []uint32 // The hot row at each position.
+	deleted   record.RowSet
+	// Once written:
+	data, deletes lake.File
 }
+
+// fileUpdate is a sealed file that has lost rows since the last commit.
+type fileUpdate struct {
+	segment *segment // For Install only.
+	file    lake.File
+	fate    fate
+	// rewrites is true if readers must learn of it.
+	rewrites bool
+	deletes  lake.File
+}
+
+// leaves reports whether nothing is left of the file.
+func (u *fileUpdate) leaves() bool { return u.fate.dropped.Len() == u.file.Rows }
 
 // Freeze starts a new hot segment, and returns the old one with the deletes
-// since the last commit. Install must follow before the next Freeze.
+// since the last commit. Install must follow before the next Freeze or Swap.
 func (s *Shard) Freeze() *Seal {
 	g := s.hot
 	s.frozen, s.hot = g, s.newSegment()
-	seal := &Seal{
-		Memo: s.Memo(), schema: s.schema, batches: g.batches, rows: g.rows,
-		deleted: g.deleted.Snapshot(), dropped: g.dropped.Snapshot(),
-	}
-	for _, g := range s.segments {
-		if g != nil && g.sealed() && g.deleted.Len() > g.committedDeletes {
-			seal.deletes = append(seal.deletes, fileDeletes{segment: g.id, of: g.file, rows: g.deleted.Snapshot()})
+	seal := &Seal{Memo: s.Memo(), schema: s.schema, batches: g.batches, rows: g.rows, fate: g.fate()}
+	for _, g := range s.files {
+		if rewrites := g.deleted.Len() > g.committed.deleted.Len(); rewrites || g.dropped.Len() > g.committed.dropped.Len() {
+			seal.updates = append(seal.updates, fileUpdate{segment: g, file: g.file, fate: g.fate(), rewrites: rewrites})
 		}
 	}
 	return seal
@@ -53,129 +69,198 @@ func (s *Shard) Freeze() *Seal {
 // Write writes the seal's files, and returns the change that adds them, less
 // its ledger. After an error, another call writes what is still missing.
 func (s *Seal) Write(ctx context.Context, t lake.Table) (lake.Change, error) {
-	if s.data.Location == "" && s.rows > s.dropped.Len() {
-		var err error
-		if s.data, err = t.WriteData(ctx, s.schema, lake.Partition{}, s.fill); err != nil {
-			return lake.Change{}, err
-		}
-		if rows := s.deleteRows(); rows.Len() > 0 {
-			s.deletes = append(s.deletes, fileDeletes{segment: ownSegment, of: s.data, rows: rows})
-		}
-	}
 	change := lake.Change{Schema: s.schema, Key: KeyColumns(s.schema, s.Memo.Key)}
-	if s.data.Location != "" {
-		change.Add = []lake.File{s.data}
-	}
-	for i := range s.deletes {
-		d := &s.deletes[i]
-		if d.written.Location == "" {
-			var err error
-			if d.written, err = t.WriteDeletes(ctx, d.of, d.rows); err != nil {
-				return lake.Change{}, err
-			}
+	if s.files == nil && s.rows > s.fate.dropped.Len() {
+		if err := s.arrange(t); err != nil {
+			return change, err
 		}
-		change.Deletes = append(change.Deletes, d.written)
 	}
-	return change, nil
+	err := inParallel(ctx, len(s.files)+len(s.updates), func(ctx context.Context, i int) error {
+		if i < len(s.files) {
+			return s.writeFile(ctx, t, &s.files[i])
+		}
+		if u := &s.updates[i-len(s.files)]; u.rewrites && !u.leaves() {
+			return writeDeletes(ctx, t, u.file, u.fate.deleted, &u.deletes)
+		}
+		return nil
+	})
+	for _, f := range s.files {
+		change.Add, change.Deletes = appendWritten(change.Add, f.data), appendWritten(change.Deletes, f.deletes)
+	}
+	for _, u := range s.updates {
+		if change.Deletes = appendWritten(change.Deletes, u.deletes); u.leaves() {
+			change.Remove = append(change.Remove, u.file)
+		}
+	}
+	return change, err
 }
 
-// ownSegment marks the deletes of the seal's own data file.
-const ownSegment = ^uint32(0)
+// filesAtOnce is how many files one commit writes at a time, so that an object store's latency is not paid for each in turn.
+const filesAtOnce = 4
 
-// fill hands over the rows that are not dropped, in order.
-func (s *Seal) fill(add func([]arrow.Array) error) error {
-	var scratch []*record.Column
-	for _, f := range s.schema.Fields() {
-		scratch = append(scratch, record.NewColumn(f.Type))
+func inParallel(ctx context.Context, n int, do func(ctx context.Context, i int) error) error {
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(filesAtOnce)
+	for i := 0; i < n && groupCtx.Err() == nil; i++ {
+		group.Go(func() error { return do(groupCtx, i) })
 	}
-	var keep []int32
-	first := 0
+	return cmp.Or(group.Wait(), ctx.Err())
+}
+
+func appendWritten(files []lake.File, f lake.File) []lake.File {
+	if f.Location == "" {
+		return files
+	}
+	return append(files, f)
+}
+
+// writeDeletes fills written, unless an earlier attempt has, or there is nothing to write.
+func writeDeletes(ctx context.Context, t lake.Table, of lake.File, rows record.RowSet, written *lake.File) (err error) {
+	if written.Location == "" && rows.Len() > 0 {
+		*written, err = t.WriteDeletes(ctx, of, rows)
+	}
+	return err
+}
+
+// arrange gives each row that is not dropped its file and position.
+func (s *Seal) arrange(t lake.Table) error {
+	plan, err := t.Arrange(s.schema)
+	if err != nil {
+		return err
+	}
+	var numbers []uint32
+	var keys sortKeys
+	byNumber, row := make([][]uint32, 1), 0
+	if s.sources, s.starts = nil, nil; plan.Partitioner == nil {
+		byNumber[0] = make([]uint32, 0, s.rows-s.fate.dropped.Len())
+	}
 	for _, b := range s.batches {
-		keep = keep[:0]
-		for i := range int(b.NumRows()) {
-			if !s.dropped.Has(first + i) {
-				keep = append(keep, int32(i))
+		s.sources, s.starts = append(s.sources, newSourceBatch(b.Columns())), append(s.starts, uint32(row))
+		if len(plan.SortBy) > 0 {
+			keys.add(b.Columns(), plan.SortBy)
+		}
+		if plan.Partitioner != nil {
+			if numbers, err = plan.Partitioner.Assign(b.Columns(), numbers[:0]); err != nil {
+				return err
 			}
 		}
-		first += int(b.NumRows())
-		if len(keep) == 0 {
+		for i := range int(b.NumRows()) {
+			// A row that records a delete has no true values to go by, so it stays in the null partition.
+			var n uint32
+			if plan.Partitioner != nil && !s.fate.deleted.Has(row) {
+				n = numbers[i]
+			}
+			for int(n) >= len(byNumber) {
+				byNumber = append(byNumber, nil)
+			}
+			if !s.fate.dropped.Has(row) {
+				byNumber[n] = append(byNumber[n], uint32(row))
+			}
+			row++
+		}
+	}
+	for n, rows := range byNumber {
+		if len(rows) == 0 {
 			continue
 		}
-		columns := b.Columns()
-		if len(keep) < int(b.NumRows()) {
-			columns = slices.Clone(columns)
-			for i, c := range scratch {
-				c.Truncate(0)
-				c.AppendRows(columns[i], keep)
-				columns[i] = c.Borrow()
+		f := sealedFile{rows: rows}
+		if plan.Partitioner != nil {
+			f.partition = plan.Partitioner.Partition(uint32(n))
+		}
+		if len(plan.SortBy) > 0 {
+			slices.SortFunc(rows, func(a, b uint32) int {
+				return cmp.Or(bytes.Compare(keys.of(int(a)), keys.of(int(b))), cmp.Compare(a, b))
+			})
+		}
+		var deleted record.RowSetBuilder
+		for position, row := range rows {
+			if s.fate.deleted.Has(int(row)) {
+				deleted.Add(position)
 			}
 		}
-		if err := add(columns); err != nil {
-			return err
-		}
+		f.deleted = deleted.Snapshot()
+		s.files = append(s.files, f)
 	}
 	return nil
 }
 
-// deleteRows returns the positions in the data file of the rows that record deletes.
-func (s *Seal) deleteRows() record.RowSet {
-	var positions record.RowSetBuilder
-	gaps := 0
-	for row := range s.deleted.All() {
-		if s.dropped.Has(row) {
-			gaps++
-		} else {
-			positions.Add(row - gaps)
+func (s *Seal) writeFile(ctx context.Context, t lake.Table, f *sealedFile) (err error) {
+	if f.data.Location == "" {
+		f.data, err = t.WriteData(ctx, s.schema, f.partition, func(add func([]arrow.Array) error) error { return s.fill(f.rows, add) })
+		if err != nil {
+			return err
 		}
 	}
-	return positions.Snapshot()
+	return writeDeletes(ctx, t, f.data, f.deleted, &f.deletes)
 }
 
-// Install replaces the frozen rows by their file, once the seal is committed.
-func (s *Shard) Install(seal *Seal) {
-	frozen := s.frozen
-	s.frozen, s.view, s.segments[frozen.id] = nil, nil, nil
-	sealed := &segment{id: frozen.id, file: seal.data, rows: seal.data.Rows}
-	for _, d := range seal.deletes {
-		if d.segment == ownSegment {
-			sealed.deleted, sealed.committedDeletes = d.rows.Extend(), d.rows.Len()
-		} else {
-			s.segments[d.segment].committedDeletes = d.rows.Len()
+// fill hands over some hot rows, in the given order.
+func (s *Seal) fill(rows []uint32, add func([]arrow.Array) error) error {
+	out := newCollector(s.schema, add)
+	var run []int32
+	for len(rows) > 0 {
+		at, found := slices.BinarySearch(s.starts, rows[0])
+		if !found {
+			at--
+		}
+		from, first := s.sources[at], s.starts[at]
+		size := uint32(from.columns[0].Len())
+		for run = run[:0]; len(rows) > 0 && rows[0]-first < size; rows = rows[1:] {
+			run = append(run, int32(rows[0]-first))
+		}
+		if err := out.take(from, run); err != nil {
+			return err
 		}
 	}
-	if !sealed.sealed() {
-		return
+	return out.flush()
+}
+
+// Install replaces the frozen rows by their files, once the seal is committed and has left the table at state.
+func (s *Shard) Install(seal *Seal, state *lake.State) {
+	frozen, stored := s.frozen, filesOf(state)
+	s.frozen, s.view = nil, nil
+	delete(s.segments, frozen.id)
+	for _, u := range seal.updates {
+		if u.segment.committed = u.fate; u.leaves() {
+			delete(s.segments, u.segment.id)
+		}
 	}
-	s.segments[frozen.id] = sealed
-	moved := map[uint32]uint32{} // The pinned rows.
-	position := uint32(0)
-	for row, n := range frozen.entries {
-		if seal.dropped.Has(row) {
-			continue
-		}
-		pinned := frozen.pinned.Has(row)
-		if pinned {
-			moved[uint32(row)] = position
-		}
-		switch {
-		case frozen.dropped.Has(row): // Replaced while the commit ran.
-			sealed.deleted.Add(int(position))
-		case !pinned && !s.history:
-			s.index.entry(n).row = position
-		default:
-			// Such a row outlives its place in the index.
-			if e := s.index.entry(n); e.segment == frozen.id && e.row == uint32(row) {
-				e.row = position
+	s.files = slices.DeleteFunc(s.files, func(g *segment) bool { return s.segments[g.id] == nil })
+
+	pinned := map[uint32]location{}
+	for _, f := range seal.files {
+		g := s.newFile(stored[f.data.Location], fate{deleted: f.deleted})
+		g.bornMs = state.CommittedAt.UnixMilli()
+		for position, row := range f.rows {
+			if frozen.pinned.Has(int(row)) {
+				g.pinned.Add(position)
+				pinned[row] = location{g.id, uint32(position)}
+			}
+			if frozen.dropped.Has(int(row)) { // Replaced while the commit ran.
+				g.drop(position)
+			} else if int(row) < len(frozen.entries) {
+				// A pinned row, or one of a history, outlives its place in the index.
+				if e := s.index.entry(frozen.entries[row]); e.segment == frozen.id && e.row == row {
+					e.segment, e.row = g.id, uint32(position)
+				}
 			}
 		}
-		position++
 	}
 	for lsn, at := range s.handovers {
-		if len(moved) == 0 {
+		if len(pinned) == 0 {
 			break
 		}
 		if at.segment == frozen.id {
-			s.handovers[lsn] = location{at.segment, moved[at.row]}
+			s.handovers[lsn] = pinned[at.row]
 		}
 	}
+}
+
+// filesOf returns a table's data files by location.
+func filesOf(state *lake.State) map[string]lake.File {
+	files := make(map[string]lake.File, len(state.Data))
+	for _, f := range state.Data {
+		files[f.Location] = f
+	}
+	return files
 }

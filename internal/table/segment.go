@@ -13,30 +13,39 @@ const smallBatch = 1024
 
 // segment is a run of rows: first hot, then sealed as a file.
 type segment struct {
-	id      uint32
-	rows    int
-	deleted record.RowSetBuilder
+	id   uint32
+	rows int
+	// No reader sees the deleted rows. Nothing needs those of them that are dropped; the others record a delete.
+	deleted, dropped record.RowSetBuilder
+	// pinned rows hold the values of a key change, and are kept whatever replaces them.
+	pinned record.RowSetBuilder
 
 	// While hot:
 	batches   []arrow.RecordBatch
 	sizeBytes int64
 	entries   []uint32 // Each row's place in the key index.
-	// dropped are the deleted rows that need not be written. The others record a delete.
-	dropped record.RowSetBuilder
-	// pinned rows hold the values of a key change, and are written whatever replaces them.
-	pinned record.RowSetBuilder
 
 	// Once sealed:
-	file             lake.File
-	committedDeletes int
+	file      lake.File
+	committed fate
+	bornMs    int64
+
+	// Once compacted, each row's position in heir, or gone.
+	to   []uint32
+	heir *segment
 }
+
+// fate is a segment's deleted and dropped rows at one instant.
+type fate struct{ deleted, dropped record.RowSet }
+
+func (g *segment) fate() fate { return fate{g.deleted.Snapshot(), g.dropped.Snapshot()} }
 
 func (g *segment) sealed() bool { return g.file.Location != "" }
 
 // drop deletes a row that nothing needs any more.
 func (g *segment) drop(row int) {
 	g.deleted.Add(row)
-	if !g.sealed() && !g.pinned.Has(row) {
+	if !g.pinned.Has(row) {
 		g.dropped.Add(row)
 	}
 }

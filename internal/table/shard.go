@@ -39,6 +39,9 @@ type Memo struct {
 	// LatestMs is the highest record timestamp so far. Restarts has what it was each time the topic's log was replaced.
 	LatestMs int64   `json:"latest_ms,omitempty"`
 	Restarts []int64 `json:"restarts,omitempty"`
+	// Deletes stamped up to ForgottenMs may have left no tombstone. Rows stamped before LapsedMs may have outlived the retention.
+	ForgottenMs int64 `json:"forgotten_ms,omitempty"`
+	LapsedMs    int64 `json:"lapsed_ms,omitempty"`
 }
 
 // Shard is for one goroutine at a time.
@@ -47,8 +50,10 @@ type Shard struct {
 	schema      *arrow.Schema
 	lastFieldID int
 
-	// segments is indexed by the ids in the key index, and has nil for those that are gone.
-	segments []*segment
+	// segments has all that the key index may name, by id, and files those of them that are in the table.
+	segments map[uint32]*segment
+	lastID   uint32
+	files    []*segment
 	hot      *segment
 	frozen   *segment // Hot rows that are being committed, or nil.
 
@@ -57,6 +62,7 @@ type Shard struct {
 	history bool
 	// handovers has the delete row of each key change, by LSN.
 	handovers map[int64]location
+	unsettled *Compaction
 	view      *View // Nil when out of date.
 }
 
@@ -72,6 +78,9 @@ func (s *Shard) Kind() cdc.Kind { return s.memo.Kind }
 
 // Appends reports whether the table is known to have no key.
 func (s *Shard) Appends() bool { return s.memo.Kind != cdc.Unknown && len(s.memo.Key) == 0 }
+
+// Upserts reports whether the table keeps each key's latest row, and so has tombstones.
+func (s *Shard) Upserts() bool { return len(s.memo.Key) > 0 && !s.history }
 
 // Schema returns the schema of the next view.
 func (s *Shard) Schema() *arrow.Schema { return s.schema }
@@ -102,12 +111,13 @@ func (s *Shard) View(files lake.Files) *View {
 		return s.view
 	}
 	s.view = &View{Schema: s.schema, Lake: files}
-	for _, g := range s.segments {
-		switch {
-		case g == nil || g.rows == g.deleted.Len():
-		case g.sealed():
+	for _, g := range s.files {
+		if g.deleted.Len() < g.rows {
 			s.view.Files = append(s.view.Files, FileView{File: g.file, Deleted: g.deleted.Snapshot()})
-		default:
+		}
+	}
+	for _, g := range [...]*segment{s.frozen, s.hot} {
+		if g != nil && g.deleted.Len() < g.rows {
 			s.view.Hot = append(s.view.Hot, HotView{Batches: slices.Clone(g.batches), Deleted: g.deleted.Snapshot()})
 		}
 	}
@@ -121,13 +131,46 @@ func (s *Shard) order(n uint32, out *cdc.Order) {
 }
 
 func (s *Shard) newSegment() *segment {
-	g := &segment{id: uint32(len(s.segments))}
-	s.segments = append(s.segments, g)
+	s.lastID++
+	for s.lastID == nowhere.segment || s.segments[s.lastID] != nil { // Ids wrap around.
+		s.lastID++
+	}
+	g := &segment{id: s.lastID}
+	s.segments[g.id] = g
 	return g
 }
 
-func (s *Shard) sealedSegments() []*segment {
-	return slices.DeleteFunc(slices.Clone(s.segments), func(g *segment) bool { return g == nil || !g.sealed() })
+// newFile adds the segment of a committed file.
+func (s *Shard) newFile(file lake.File, committed fate) *segment {
+	g := s.newSegment()
+	g.file, g.rows, g.committed = file, file.Rows, committed
+	g.deleted, g.dropped = committed.deleted.Extend(), committed.dropped.Extend()
+	s.files = append(s.files, g)
+	return g
+}
+
+func (s *Shard) sealedSegments() []*segment { return s.files }
+
+// locate returns where a row is now, which is nowhere if a compaction has left it out.
+func (s *Shard) locate(at location) location {
+	switch g := s.segments[at.segment]; {
+	case g == nil || g.to == nil:
+		return at
+	case g.to[at.row] == gone:
+		return nowhere
+	default:
+		return location{g.heir.id, g.to[at.row]}
+	}
+}
+
+// discard drops a row, wherever it is now.
+func (s *Shard) discard(at location) {
+	g := s.segments[at.segment]
+	if g.to == nil {
+		g.drop(int(at.row))
+	} else if to := g.to[at.row]; to != gone {
+		g.heir.drop(int(to))
+	}
 }
 
 // keyFields returns the table's key columns.

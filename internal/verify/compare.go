@@ -105,6 +105,7 @@ func (v *verifier) judge(t *trial) {
 	case t.winner.duty == undecided:
 		v.report.Unverifiable++
 	case t.winner.duty != required:
+	case t.winner.timestampMs < v.Ledger.LapsedMs && v.Ledger.LapsedMs != 0: // It has outlived the table's retention.
 	case t.wantsRow() && !v.precedesFirstRow(&t.winner.change):
 		v.judgeAbsence(t)
 	}
@@ -159,6 +160,8 @@ func (v *verifier) judgeAbsence(t *trial) {
 	case deleted && t.record.filled && t.record.deletes(), t.mayEndWithoutRow():
 	case deleted && !t.record.filled && v.inGap(&t.claim.change), t.mayHaveBeenKeptOut():
 		v.report.Unverifiable++
+	case !t.certain() && !t.claim.filled && t.winner.timestampMs <= v.Ledger.ForgottenMs && v.Ledger.ForgottenMs != 0:
+		v.report.Unverifiable++ // A delete in a gap may have left no tombstone.
 	default:
 		v.report.differ(v.difference(Missing, t))
 	}

@@ -1,0 +1,68 @@
+package commit
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/tarnstream/tarn/internal/compact"
+	"github.com/tarnstream/tarn/internal/lake"
+	"github.com/tarnstream/tarn/internal/table"
+)
+
+// NewSwap prepares the commit of a written compaction. Its ledger is the committed one, with its time, since no offset moves.
+func NewSwap(base lake.Table, committed Ledger, shard *table.Shard, c *table.Compaction) *Commit {
+	shard.Swap(c, &committed.Memo)
+	swap := New(base, committed, func(ctx context.Context, base lake.Table, _ *Ledger) (lake.Change, error) { return c.Change(ctx, base) })
+	swap.ledger.Time = committed.Time
+	return swap
+}
+
+// Expire returns base without its old snapshots, or ErrChanged.
+func Expire(ctx context.Context, base lake.Table, keep lake.Keep) (lake.Table, compact.Expired, error) {
+	now, find, err := base.Expire(ctx, keep)
+	if err == nil && !same(base.State(), now.State()) {
+		err = ErrChanged
+	}
+	if err != nil {
+		return base, compact.Expired{}, err
+	}
+	return now, compact.Expired{Snapshots: max(base.State().Snapshots-now.State().Snapshots, 0), Find: find}, nil
+}
+
+// Age is where a table's partitions stood at a time. Rows do not say when they were committed; this does, roughly.
+type Age struct {
+	Time    time.Time `json:"time"`
+	Offsets []int64   `json:"offsets"`
+}
+
+// NoteAge keeps the few ages that it takes to tell, a quarter late at most, which offsets were committed more than ttl ago.
+func (l *Ledger) NoteAge(now time.Time, ttl time.Duration) {
+	for len(l.Ages) > 1 && now.Sub(l.Ages[1].Time) >= ttl {
+		l.Ages = l.Ages[1:]
+	}
+	if n := len(l.Ages); n == 0 || now.Sub(l.Ages[n-1].Time) >= ttl/4 {
+		l.Ages = append(slices.Clone(l.Ages), Age{now.UTC().Truncate(time.Second).Add(time.Second), l.nextOffsets()})
+	}
+}
+
+// CommittedBy implements compact.Held's.
+func (l *Ledger) CommittedBy(t time.Time) ([]int64, time.Time) {
+	if len(l.Partitions) > 0 && !l.Time.IsZero() && !l.Time.After(t) {
+		return l.nextOffsets(), t
+	}
+	for _, age := range slices.Backward(l.Ages) {
+		if !age.Time.After(t) {
+			return age.Offsets, age.Time
+		}
+	}
+	return nil, time.Time{}
+}
+
+func (l *Ledger) nextOffsets() []int64 {
+	offsets := make([]int64, len(l.Partitions))
+	for i, p := range l.Partitions {
+		offsets[i] = p.Next
+	}
+	return offsets
+}

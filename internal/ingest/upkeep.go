@@ -1,0 +1,220 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/tarnstream/tarn/internal/cdc"
+	"github.com/tarnstream/tarn/internal/commit"
+	"github.com/tarnstream/tarn/internal/compact"
+	"github.com/tarnstream/tarn/internal/lake"
+	"github.com/tarnstream/tarn/internal/pipeline"
+	"github.com/tarnstream/tarn/internal/table"
+)
+
+// CompactResult says what a forced round did to a table.
+type CompactResult struct {
+	Table       string `json:"table"`
+	FilesBefore int    `json:"files_before"`
+	Files       int    `json:"files"`
+	compact.Work
+}
+
+// Compact commits the named tables or pipelines, and then does all their upkeep, due or not. No names means all.
+func (in *Ingester) Compact(ctx context.Context, names []string) ([]CompactResult, error) {
+	tables, err := in.fed(names)
+	if err != nil {
+		return nil, err
+	}
+	var mu sync.Mutex
+	var results []CompactResult
+	_, err = together(tables, func(t *tableRun) error {
+		result, err := t.compact(ctx)
+		if mu.Lock(); err == nil {
+			results = append(results, result)
+		}
+		mu.Unlock()
+		return err
+	})
+	slices.SortFunc(results, func(a, b CompactResult) int { return strings.Compare(a.Table, b.Table) })
+	return results, err
+}
+
+func (t *tableRun) compact(ctx context.Context) (result CompactResult, _ error) {
+	force := func(ctx context.Context, o *owner) (err error) {
+		if err := o.Commit(ctx); err != nil {
+			return err
+		}
+		result = CompactResult{Table: t.name, FilesBefore: o.w.status(true).Files}
+		result.Work, err = t.keeper.Round(ctx, o, compact.Forced)
+		result.Files = o.w.status(true).Files
+		return err
+	}
+	if o := t.owner.Load(); o != nil {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(o.feeding, cancel)()
+		if err := force(ctx, o); o.feeding.Err() == nil && !errors.Is(err, compact.ErrInterrupted) && !errors.Is(err, commit.ErrChanged) {
+			return result, err
+		}
+	}
+	err := t.exclusively(ctx, func(ctx context.Context) (bool, error) {
+		for {
+			w, err := t.open(ctx)
+			if err == nil {
+				err = force(ctx, &owner{w: w})
+			}
+			if !errors.Is(err, commit.ErrChanged) {
+				return false, err
+			}
+			t.retire()
+		}
+	})
+	return result, err
+}
+
+// keepUp does a round of upkeep after each of the writer's commits, and each time that it finds nothing to commit.
+func (t *tableRun) keepUp(o *owner) {
+	for {
+		select {
+		case effort := <-o.w.rounds:
+			// An operator may have paused the table to leave it to another engine.
+			if !t.paused.Load() {
+				_, _ = t.keeper.Round(o.feeding, o, effort) // Its status has the error.
+			}
+		case <-o.feeding.Done():
+			return
+		}
+	}
+}
+
+// askForRound replaces any request that is still waiting.
+func (w *writer) askForRound() {
+	select {
+	case <-w.rounds:
+	default:
+	}
+	if w.behind {
+		w.rounds <- compact.Light
+	} else {
+		w.rounds <- compact.Usual
+	}
+}
+
+// owner is a writer as a compact.Owner. It goes through the loop, if one runs.
+type owner struct {
+	w       *writer
+	loop    *pipeline.Loop[*cdc.Batch]
+	feeding context.Context // Ends with the loop.
+}
+
+func (o *owner) Do(ctx context.Context, f func(compact.Held)) error {
+	locked := func() {
+		o.w.mu.Lock()
+		defer o.w.mu.Unlock()
+		f(compact.Held{Shard: o.w.shard, Table: o.w.table, CommittedBy: o.w.committed.CommittedBy})
+	}
+	if o.loop == nil {
+		locked()
+	} else if !o.loop.Do(ctx, locked) {
+		return compact.ErrInterrupted
+	}
+	return nil
+}
+
+func (o *owner) Lapse(ctx context.Context, rows *table.Lapse) error {
+	return o.Do(ctx, func(h compact.Held) {
+		h.Shard.Lapse(rows)
+		o.w.dirty = true
+	})
+}
+
+func (o *owner) Commit(ctx context.Context) error {
+	switch {
+	case o.loop != nil:
+		return o.loop.Commit(ctx)
+	case o.w.dirty:
+		return o.w.commitNow(ctx)
+	}
+	return nil
+}
+
+// between lands a commit in its turn among the writer's own.
+func (o *owner) between(ctx context.Context, begin func() pipeline.Commit) error {
+	if o.loop == nil {
+		return o.w.land(ctx, begin())
+	}
+	if !o.loop.Between(ctx, begin) {
+		return compact.ErrInterrupted
+	}
+	return nil
+}
+
+func (o *owner) Swap(ctx context.Context, c *table.Compaction) ([]uint32, error) {
+	s := &swap{w: o.w, compaction: c}
+	err := o.between(ctx, func() pipeline.Commit {
+		s.commit = commit.NewSwap(o.w.table, o.w.committed.Clone(), o.w.shard, c)
+		return s
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s.ids, nil
+}
+
+// swap commits a compaction.
+type swap struct {
+	w          *writer
+	compaction *table.Compaction
+	commit     *commit.Commit
+	result     lake.Table
+	ids        []uint32
+}
+
+func (s *swap) Attempt(ctx context.Context) (err error) {
+	s.result, err = s.commit.Attempt(ctx)
+	return err
+}
+
+func (s *swap) Done() {
+	s.w.mu.Lock()
+	defer s.w.mu.Unlock()
+	s.ids = s.w.shard.InstallCompaction(s.compaction, s.result.State())
+	s.w.table, s.w.committed = s.result, s.commit.Ledger()
+}
+
+func (o *owner) Expire(ctx context.Context, keep lake.Keep) (compact.Expired, error) {
+	e := &expiry{refresh: refresh{w: o.w}, keep: keep}
+	err := o.between(ctx, func() pipeline.Commit {
+		e.table = o.w.table
+		return e
+	})
+	if err != nil {
+		return compact.Expired{}, err
+	}
+	return e.expired, e.err
+}
+
+// expiry expires snapshots. It tries once, and keeps its failure to itself, so that it never holds up a commit.
+type expiry struct {
+	refresh
+	keep    lake.Keep
+	expired compact.Expired
+	err     error
+}
+
+func (e *expiry) Attempt(ctx context.Context) error {
+	if e.table, e.expired, e.err = commit.Expire(ctx, e.table, e.keep); e.err == nil {
+		return nil
+	}
+	// It may have landed, or failed because the table has changed.
+	if err := e.refresh.Attempt(ctx); errors.Is(err, commit.ErrChanged) {
+		return err
+	}
+	return nil
+}
+
+func (e *expiry) Done() { e.install() }

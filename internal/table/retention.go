@@ -1,0 +1,59 @@
+package table
+
+import (
+	"context"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/tarnstream/tarn/internal/lake"
+	"github.com/tarnstream/tarn/internal/record"
+)
+
+// Lapse is the rows of one file that have outlived a table's retention.
+type Lapse struct {
+	segment  *segment // For the shard's goroutine only.
+	schema   *arrow.Schema
+	file     lake.File
+	deleted  record.RowSet
+	beforeMs int64
+
+	rows      record.RowSetBuilder
+	offsetSum int64
+}
+
+// Lapses returns a Lapse for each of the files that may hold rows stamped before a time, unless
+// the table has a key. Until Lapse has had them, nothing else may delete or move its rows.
+func (s *Shard) Lapses(files lake.Files, before time.Time) (lapses []*Lapse) {
+	if !s.Appends() {
+		return nil
+	}
+	beforeMs, mayHold := before.UnixMilli(), files.Matcher(nil)
+	for _, g := range s.files {
+		if g.deleted.Len() < g.rows && mayHold(g.file) {
+			lapses = append(lapses, &Lapse{segment: g, schema: s.schema, file: g.file, deleted: g.deleted.Snapshot(), beforeMs: beforeMs})
+		}
+	}
+	return lapses
+}
+
+// Find reads which rows those are, and counts them. A record without a timestamp has no age.
+func (l *Lapse) Find(ctx context.Context, t lake.Table) (int, error) {
+	err := readStamps(ctx, t, l.schema, l.file, func(row int, at stamp) {
+		if 0 < at.timestampMs && at.timestampMs < l.beforeMs && !l.deleted.Has(row) {
+			l.rows.Add(row)
+			l.offsetSum += at.offset
+		}
+	})
+	return l.rows.Len(), err
+}
+
+// Lapse deletes the rows that were found. The next seal commits that.
+func (s *Shard) Lapse(l *Lapse) {
+	for row := range l.rows.Snapshot().All() {
+		l.segment.drop(row)
+	}
+	s.memo.LiveRows -= int64(l.rows.Len())
+	s.memo.OffsetSum -= l.offsetSum
+	s.view, s.memo.LapsedMs = nil, max(s.memo.LapsedMs, l.beforeMs)
+}
