@@ -90,7 +90,21 @@ func properties(schema *arrow.Schema, sample []arrow.Array) *pq.WriterProperties
 				pq.WithDictionaryCostFallbackPath(pq.ColumnPath{f.Name}, false))
 		}
 	}
-	return pq.NewWriterProperties(options...)
+	return pq.NewWriterProperties(append(options, unboundedUUIDs(nil, schema.Fields())...)...)
+}
+
+// unboundedUUIDs leaves UUIDs without statistics. Iceberg's Java library compares
+// them as signed numbers, so with correct bounds Spark skips files that hold the row.
+func unboundedUUIDs(parent pq.ColumnPath, fields []arrow.Field) []pq.WriterProperty {
+	var options []pq.WriterProperty
+	for _, f := range fields {
+		if inner, ok := f.Type.(*arrow.StructType); ok {
+			options = append(options, unboundedUUIDs(parent.Extend(f.Name), inner.Fields())...)
+		} else if arrow.TypeEqual(f.Type, record.UUID) {
+			options = append(options, pq.WithStatsPath(parent.Extend(f.Name), false))
+		}
+	}
+	return options
 }
 
 // repeats judges whether a dictionary will pay. On a column of distinct values
