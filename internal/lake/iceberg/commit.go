@@ -2,48 +2,103 @@ package iceberg
 
 import (
 	"context"
+	"slices"
 
 	ice "github.com/apache/iceberg-go"
 	icetable "github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
 
-	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/lake"
 )
 
-const lastAdded = -1 // As a schema id in an update.
+const lastAdded = -1 // As the id of a schema, spec or order in an update.
 
 // Commit implements lake.Table.
 func (t *table) Commit(ctx context.Context, change lake.Change) (lake.Table, error) {
-	properties := ice.Properties{ledgerKey: change.Ledger}
-	var updates []icetable.Update
-	if t.metadata == nil {
-		// Creating the table in its first commit keeps our field ids, which CreateTable would renumber.
-		updates = append(updates,
-			icetable.NewAssignUUIDUpdate(uuid.New()),
-			icetable.NewUpgradeFormatVersionUpdate(formatVersion),
-			icetable.NewSetLocationUpdate(t.location()))
-		properties["write.parquet.compression-codec"] = "zstd"
-	}
 	schema, isNew := t.schemaFor(change)
-	if isNew {
-		updates = append(updates, icetable.NewAddSchemaUpdate(schema), icetable.NewSetCurrentSchemaUpdate(lastAdded))
-	}
-	snapshot, err := t.writeSnapshot(ctx, schema, change)
+	e, err := t.evolve(change.Schema, schema)
 	if err != nil {
 		return nil, err
 	}
-	if !isNew {
-		snapshot.SchemaID = &schema.ID
-	} else if snapshot.SchemaID, err = t.schemaIDAfter(updates); err != nil {
-		return nil, failure.Fatalf("table %s cannot take its new schema: %w", t.name, err)
+	if slices.ContainsFunc(change.Deletes, func(f lake.File) bool { return f.Entry.(*dataFile).vector != nil }) {
+		e.version = 3 // They are from a table that was built beside this one.
 	}
-	updates = append(updates,
-		icetable.NewAddSnapshotUpdate(snapshot),
-		icetable.NewSetSnapshotRefUpdate(icetable.MainBranch, snapshot.SnapshotID, icetable.BranchRef, 0, 0, 0),
-		icetable.NewSetPropertiesUpdate(properties))
+	snapshot, manifests, err := e.writeSnapshot(ctx, change)
+	if err != nil {
+		return nil, err
+	}
 
-	return asTable(t.update(ctx, t.fence(snapshot.ParentSnapshotID), updates))
+	var updates []icetable.Update
+	if t.metadata == nil {
+		updates = t.creation(e.version)
+	} else if e.version > t.metadata.Version() {
+		updates = append(updates, icetable.NewUpgradeFormatVersionUpdate(e.version))
+	}
+	if isNew {
+		// A copy, because a catalog in this process writes to it.
+		added := ice.NewSchemaWithIdentifiers(schema.ID, schema.IdentifierFieldIDs, schema.Fields()...)
+		updates = append(updates, icetable.NewAddSchemaUpdate(added), icetable.NewSetCurrentSchemaUpdate(lastAdded))
+	}
+	updates = append(append(updates, e.updates...),
+		icetable.NewAddSnapshotUpdate(snapshot),
+		t.advanceMain(snapshot.SnapshotID),
+		icetable.NewSetPropertiesUpdate(t.changedProperties(change.Ledger)))
+	fence := t.fence(snapshot.ParentSnapshotID)
+	if m := t.metadata; m != nil && len(e.updates) > 0 {
+		fence = append(fence, icetable.AssertDefaultSpecID(m.DefaultPartitionSpec()),
+			icetable.AssertLastAssignedPartitionID(*m.LastPartitionSpecID()), icetable.AssertDefaultSortOrderID(m.DefaultSortOrder()))
+	}
+
+	// Knowing the manifests saves reading them back.
+	knowing := *t
+	knowing.list, knowing.manifests = snapshot.ManifestList, manifests
+	knowing.swept = !knowing.hasSpanningDeletes()
+	return asTable(knowing.update(ctx, fence, updates))
+}
+
+// creation makes the table in its first commit, which keeps our field ids, where CreateTable would renumber
+// them. Some catalogs start from an empty schema, spec and order, and some from none; after this they agree on ids.
+func (t *table) creation(version int) []icetable.Update {
+	return []icetable.Update{
+		icetable.NewAssignUUIDUpdate(uuid.New()),
+		icetable.NewUpgradeFormatVersionUpdate(version),
+		icetable.NewSetLocationUpdate(t.location()),
+		icetable.NewAddSchemaUpdate(ice.NewSchema(0)), icetable.NewSetCurrentSchemaUpdate(lastAdded),
+		icetable.NewAddPartitionSpecUpdate(new(ice.NewPartitionSpec()), false), icetable.NewSetDefaultSpecUpdate(lastAdded),
+		icetable.NewAddSortOrderUpdate(new(icetable.UnsortedSortOrder)), icetable.NewSetDefaultSortOrderUpdate(lastAdded),
+	}
+}
+
+// advanceMain keeps the retention that another engine gave to the branch.
+func (t *table) advanceMain(id int64) icetable.Update {
+	var ref icetable.SnapshotRef
+	if t.metadata != nil {
+		ref = t.metadata.Ref()
+	}
+	return icetable.NewSetSnapshotRefUpdate(icetable.MainBranch, id, icetable.BranchRef, orZero(ref.MaxRefAgeMs), orZero(ref.MaxSnapshotAgeMs), orZero(ref.MinSnapshotsToKeep))
+}
+
+func orZero[T any](p *T) (v T) {
+	if p != nil {
+		v = *p
+	}
+	return v
+}
+
+func (t *table) changedProperties(ledger string) ice.Properties {
+	var current ice.Properties
+	changed := ice.Properties{ledgerKey: ledger}
+	if t.metadata == nil {
+		changed["write.parquet.compression-codec"] = "zstd"
+	} else {
+		current = t.metadata.Properties()
+	}
+	for key, value := range t.layout.Properties {
+		if old, ok := current[key]; !ok || old != value {
+			changed[key] = value
+		}
+	}
+	return changed
 }
 
 // fence has the catalog refuse a commit unless the table is as t saw it.
@@ -59,28 +114,22 @@ func (t *table) fence(parent *int64) []icetable.Requirement {
 	}
 }
 
+// schemaFor returns the schema after a change, under the id that the catalog will give it.
 func (t *table) schemaFor(change lake.Change) (schema *ice.Schema, isNew bool) {
-	if t.metadata == nil {
-		return toIceberg(change.Schema, change.Key, nil), true
+	var current *ice.Schema
+	known := []*ice.Schema{ice.NewSchema(0)}
+	if t.metadata != nil {
+		current, known = t.metadata.CurrentSchema(), t.metadata.Schemas()
 	}
-	current := t.metadata.CurrentSchema()
-	if schema = toIceberg(change.Schema, change.Key, current); schema.Equals(current) {
+	if schema = toIceberg(change.Schema, change.Key, current); current != nil && schema.Equals(current) {
 		return current, false
 	}
-	return schema, true
-}
-
-// schemaIDAfter predicts the id that the catalog gives to a new schema.
-func (t *table) schemaIDAfter(updates []icetable.Update) (_ *int, err error) {
-	base := t.metadata
-	if base == nil {
-		if base, err = icetable.NewMetadata(ice.NewSchema(0), nil, icetable.UnsortedSortOrder, "", nil); err != nil {
-			return nil, err
+	for _, old := range known {
+		if old.Equals(schema) {
+			schema.ID = old.ID
+			break
 		}
+		schema.ID = max(schema.ID, old.ID+1)
 	}
-	after, err := icetable.UpdateTableMetadata(base, updates, "")
-	if err != nil {
-		return nil, err
-	}
-	return &after.CurrentSchema().ID, nil
+	return schema, true
 }

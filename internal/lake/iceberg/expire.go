@@ -118,7 +118,7 @@ func (e *expiry) find(ctx context.Context) (lake.Garbage, error) {
 		s.seen[m.file.FilePath()] = true
 		s.spare(m.file.FilePath())
 		for _, entry := range m.entries {
-			s.spare(entry.DataFile().FilePath())
+			s.spare(entry.location)
 		}
 	}
 	for location, m := range manifests {

@@ -1,5 +1,5 @@
-// Package iceberg keeps tables in Apache Iceberg's format, version 2, with
-// position deletes only.
+// Package iceberg keeps tables in Apache Iceberg's format, versions 2 and 3,
+// without equality deletes.
 //
 // iceberg-go serves for metadata and catalogs, but not for transactions: those
 // can rebase a commit onto a newer snapshot, which would let a zombie writer
@@ -83,7 +83,7 @@ const fieldIDGap = 10_000
 
 // Beside implements lake.Table.
 func (t *table) Beside(ctx context.Context, name string) (lake.Table, error) {
-	other := &table{lake: t.lake, files: t.files, layout: t.layout, name: name, home: t.location() + "/" + uuid.NewString()}
+	other := &table{lake: t.lake, files: t.files, layout: t.layout, name: name, model: t.metadata, home: t.location() + "/" + uuid.NewString()}
 	other.state.LastFieldID = t.state.LastFieldID + fieldIDGap
 	return other.Reload(ctx)
 }

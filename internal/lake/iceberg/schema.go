@@ -82,7 +82,7 @@ func arrowType(t ice.Type) (arrow.DataType, error) {
 	return record.WithChildren(kind, children), nil
 }
 
-// toIceberg converts a schema, keeping the docs that people gave to the columns of current, which may be nil.
+// toIceberg converts a schema, keeping the docs and defaults that people gave to the columns of current, which may be nil.
 func toIceberg(schema *arrow.Schema, key []string, current *ice.Schema) *ice.Schema {
 	fields := schema.Fields()
 	var identifiers []int
@@ -101,11 +101,12 @@ func icebergFields(fields []arrow.Field, current *ice.Schema) []ice.NestedField 
 	out := make([]ice.NestedField, len(fields))
 	for i, f := range fields {
 		out[i] = ice.NestedField{ID: record.FieldID(f), Name: f.Name, Type: icebergType(f.Type, current), Required: !f.Nullable}
+		if current != nil {
+			old, _ := current.FindFieldByID(out[i].ID)
+			out[i].Doc, out[i].InitialDefault, out[i].WriteDefault = old.Doc, old.InitialDefault, old.WriteDefault
+		}
 		if name := record.SourceName(f); name != f.Name {
 			out[i].Doc = sourceNameDoc + name
-		} else if current != nil {
-			old, _ := current.FindFieldByID(out[i].ID)
-			out[i].Doc = old.Doc
 		}
 	}
 	return out

@@ -2,14 +2,14 @@ package iceberg
 
 import (
 	"bytes"
-	"encoding/binary"
+	"math"
 	"slices"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 	pq "github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
-	ice "github.com/apache/iceberg-go"
 
 	"github.com/tarnstream/tarn/internal/record"
 )
@@ -17,19 +17,12 @@ import (
 // boundLength is how many characters or bytes of a value a bound keeps.
 const boundLength = 16
 
-// fileStatistics describes the top-level scalar columns of a data file, by field id.
-type fileStatistics struct {
-	sizes, values, nulls map[int]int64
-	lower, upper         map[int][]byte
-	splits               []int64
-}
-
-// statistics reads a footer. iceberg-go's own reading pairs columns by dotted
-// name, and leaves out a row group whose bounds were too long for Parquet,
+// statistics describes the top-level scalar columns of a file. iceberg-go's own reading of a footer
+// pairs columns by dotted name, and leaves out a row group whose bounds were too long for Parquet,
 // which makes readers skip a file that holds the row.
-func statistics(schema *arrow.Schema, footer *metadata.FileMetaData) (*fileStatistics, error) {
-	s := &fileStatistics{
-		sizes: map[int]int64{}, values: map[int]int64{}, nulls: map[int]int64{},
+func statistics(schema *arrow.Schema, footer *metadata.FileMetaData, nans map[int]int64) (*metrics, error) {
+	s := &metrics{
+		sizes: map[int]int64{}, values: map[int]int64{}, nulls: map[int]int64{}, nans: nans,
 		lower: map[int][]byte{}, upper: map[int][]byte{},
 	}
 	for g := range footer.NumRowGroups() {
@@ -50,7 +43,7 @@ func statistics(schema *arrow.Schema, footer *metadata.FileMetaData) (*fileStati
 	return s, nil
 }
 
-func (s *fileStatistics) addColumn(id int, t arrow.DataType, footer *metadata.FileMetaData, column int) error {
+func (s *metrics) addColumn(id int, t arrow.DataType, footer *metadata.FileMetaData, column int) error {
 	var merged metadata.TypedStatistics
 	var nulls int64
 	counted, bounded := true, true
@@ -85,7 +78,8 @@ func (s *fileStatistics) addColumn(id int, t arrow.DataType, footer *metadata.Fi
 	if counted {
 		s.nulls[id] = nulls
 	}
-	if bounded && merged != nil {
+	// Bounds leave NaN out, so a column with nothing else has none.
+	if bounded && merged != nil && nulls+s.nans[id] < s.values[id] {
 		s.lower[id] = bound(t, merged.Type(), merged.EncodeMin(), false)
 		if upper := bound(t, merged.Type(), merged.EncodeMax(), true); upper != nil {
 			s.upper[id] = upper
@@ -102,9 +96,7 @@ func bound(t arrow.DataType, stored pq.Type, plain []byte, upper bool) []byte {
 		if stored != pq.Types.FixedLenByteArray {
 			slices.Reverse(plain)
 		}
-		for len(plain) > 1 && int16(binary.BigEndian.Uint16(plain)) == int16(int8(plain[1])) {
-			plain = plain[1:]
-		}
+		return shortest(plain)
 	case arrow.STRING:
 		if runes := bytes.Runes(plain); len(runes) > boundLength {
 			runes = runes[:boundLength]
@@ -135,7 +127,22 @@ func increment[T byte | rune](prefix *[]T, hasNext func(T) bool) bool {
 	return false
 }
 
-func (s *fileStatistics) addTo(b *ice.DataFileBuilder) *ice.DataFileBuilder {
-	return b.ColumnSizes(s.sizes).ValueCounts(s.values).NullValueCounts(s.nulls).
-		LowerBoundValues(s.lower).UpperBoundValues(s.upper).SplitOffsets(s.splits)
+func countNaNs(counts map[int]int64, schema *arrow.Schema, columns []arrow.Array) {
+	for i, c := range columns {
+		switch c := c.(type) {
+		case *array.Float32:
+			counts[record.FieldID(schema.Field(i))] += nansIn(c, c.Float32Values())
+		case *array.Float64:
+			counts[record.FieldID(schema.Field(i))] += nansIn(c, c.Float64Values())
+		}
+	}
+}
+
+func nansIn[T float32 | float64](a arrow.Array, values []T) (n int64) {
+	for i, v := range values {
+		if math.IsNaN(float64(v)) && a.IsValid(i) {
+			n++
+		}
+	}
+	return n
 }

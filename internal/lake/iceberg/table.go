@@ -2,6 +2,7 @@ package iceberg
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	ice "github.com/apache/iceberg-go"
@@ -13,9 +14,10 @@ import (
 )
 
 const (
-	formatVersion = 2
 	// ledgerKey names the ledger in a snapshot's summary, and its copy among the table's properties.
 	ledgerKey = "tarn.ledger"
+	// removedFilesKey counts the data files that a snapshot removed.
+	removedFilesKey = "deleted-data-files"
 )
 
 // table is one version of a table; it implements lake.Table.
@@ -26,45 +28,40 @@ type table struct {
 	name      string
 	metadata  icetable.Metadata // Nil if the table does not exist.
 	home      string            // Where it will be created, if not in the usual place.
+	model     icetable.Metadata // Of the table that this one is to replace, whose layout it inherits.
+	list      string            // The manifest list that manifests are from.
 	manifests []manifest
+	swept     bool // Each delete file is known to have one data file, which is live.
 	state     lake.State
-}
-
-// manifest is a manifest file and its live entries.
-type manifest struct {
-	file    ice.ManifestFile
-	entries []ice.ManifestEntry
 }
 
 func (t *table) State() *lake.State { return &t.state }
 
 // at returns the table at other metadata.
 func (t *table) at(ctx context.Context, metadata icetable.Metadata, version string) (*table, error) {
-	if v := metadata.Version(); v != formatVersion {
-		return nil, failure.Fatalf("table %s has Iceberg format version %d, and tarn works with version %d; choose another table.name", t.name, v, formatVersion)
-	}
-	if spec := metadata.PartitionSpec(); !spec.IsUnpartitioned() {
-		return nil, failure.Fatalf("table %s is partitioned, which tarn cannot write; drop its partition fields or choose another table.name", t.name)
+	if v := metadata.Version(); v != 2 && v != 3 {
+		return nil, failure.Fatalf("table %s has Iceberg format version %d, and tarn works with versions 2 and 3; have another engine upgrade it from 1, or choose another table.name", t.name, v)
 	}
 	schema, err := toArrow(effectiveSchema(metadata))
 	if err != nil {
 		return nil, failure.Fatalf("table %s: %w; drop that column or choose another table.name", t.name, err)
 	}
-	next := &table{lake: t.lake, files: t.files, layout: t.layout, name: t.name, metadata: metadata, state: lake.State{
+	next := &table{lake: t.lake, files: t.files, layout: t.layout, model: t.model, name: t.name, metadata: metadata, state: lake.State{
 		Version: version, Schema: schema, LastFieldID: metadata.LastColumnID(),
-		Ledger: newestLedger(metadata), LedgerCopy: metadata.Properties()[ledgerKey],
+		LedgerCopy: metadata.Properties()[ledgerKey], Snapshots: len(metadata.Snapshots()),
 	}}
 	if snapshot := metadata.CurrentSnapshot(); snapshot != nil {
 		next.state.CommittedAt = time.UnixMilli(snapshot.TimestampMs)
 		next.state.Foreign = ledgerOf(snapshot) == ""
-		if next.manifests, err = t.readManifests(ctx, snapshot); err != nil {
+		next.state.Ledger, next.state.Rewritten = newestLedger(metadata)
+		if next.list = snapshot.ManifestList; next.list == t.list {
+			next.manifests, next.swept = t.manifests, t.swept
+		} else if next.manifests, err = next.readManifests(ctx, snapshot, t.manifests); err != nil {
 			return nil, err
 		}
 	}
-	if err := next.listFiles(); err != nil {
-		return nil, err
-	}
-	return next, nil
+	next.listFiles()
+	return next, next.checkDefaults()
 }
 
 // effectiveSchema returns the current schema, unless the table was rolled back
@@ -89,13 +86,29 @@ func effectiveSchema(metadata icetable.Metadata) *ice.Schema {
 	return current
 }
 
-func newestLedger(metadata icetable.Metadata) string {
+// newestLedger also reports whether a snapshot since then may have removed data files.
+func newestLedger(metadata icetable.Metadata) (ledger string, rewritten bool) {
 	for s := metadata.CurrentSnapshot(); s != nil; s = metadata.SnapshotByID(*s.ParentSnapshotID) {
-		if ledger := ledgerOf(s); ledger != "" || s.ParentSnapshotID == nil {
-			return ledger
+		if ledger := ledgerOf(s); ledger != "" {
+			return ledger, rewritten
 		}
+		if s.ParentSnapshotID == nil {
+			break
+		}
+		rewritten = rewritten || mayHaveRemovedData(s.Summary)
 	}
-	return ""
+	return "", true
+}
+
+func mayHaveRemovedData(s *icetable.Summary) bool {
+	if s == nil {
+		return true
+	}
+	if removed, ok := s.Properties[removedFilesKey]; ok {
+		return removed != "0"
+	}
+	// The counts are optional, and those who keep them leave out a zero.
+	return s.Operation != icetable.OpAppend && s.Properties["total-data-files"] == ""
 }
 
 func ledgerOf(s *icetable.Snapshot) string {
@@ -105,51 +118,54 @@ func ledgerOf(s *icetable.Snapshot) string {
 	return s.Summary.Properties[ledgerKey]
 }
 
-// readManifests reads those of a snapshot's manifests that t does not hold already.
-func (t *table) readManifests(ctx context.Context, snapshot *icetable.Snapshot) ([]manifest, error) {
-	files, err := snapshot.Manifests(store.IO(ctx, t.files))
-	if err != nil {
-		return nil, readError(snapshot.ManifestList, err)
-	}
-	known := make(map[string][]ice.ManifestEntry, len(t.manifests))
+func (t *table) listFiles() {
+	var data, deletes int
 	for _, m := range t.manifests {
-		known[m.file.FilePath()] = m.entries
-	}
-	manifests := make([]manifest, len(files))
-	for i, file := range files {
-		entries, ok := known[file.FilePath()]
-		if !ok {
-			for entry, err := range file.Entries(store.IO(ctx, t.files), true) {
-				if err != nil {
-					return nil, readError(file.FilePath(), err)
-				}
-				entries = append(entries, entry)
-			}
+		if m.file.ManifestContent() == ice.ManifestContentData {
+			data += len(m.entries)
+		} else {
+			deletes += len(m.entries)
 		}
-		manifests[i] = manifest{file, entries}
 	}
-	return manifests, nil
+	t.state.Manifests, t.state.Data, t.state.Deletes = len(t.manifests), slices.Grow(t.state.Data, data), slices.Grow(t.state.Deletes, deletes)
+	for e := range t.entries {
+		if e.deletes {
+			t.state.Deletes = append(t.state.Deletes, e.describe())
+		} else {
+			t.state.Data = append(t.state.Data, e.describe())
+		}
+	}
+	t.state.Data, t.state.Deletes = slices.Clip(t.state.Data), slices.Clip(t.state.Deletes)
 }
 
-func (t *table) listFiles() error {
+func (t *table) entries(yield func(entry) bool) {
 	for _, m := range t.manifests {
-		for _, entry := range m.entries {
-			switch f := entry.DataFile(); {
-			case f.FileFormat() != ice.ParquetFile || f.ContentType() == ice.EntryContentEqDeletes:
-				return failure.Fatalf("table %s: another engine wrote %s, which is neither Parquet data nor position deletes; have that engine compact the table to Parquet", t.name, f.FilePath())
-			case f.ContentType() == ice.EntryContentData:
-				t.state.Data = append(t.state.Data, describe(f))
-			default:
-				t.state.Deletes = append(t.state.Deletes, describe(f))
+		for _, e := range m.entries {
+			if !yield(e) {
+				return
 			}
+		}
+	}
+}
+
+// checkDefaults refuses a column whose default stands for the values that a file lacks, which tarn would read as null.
+func (t *table) checkDefaults() error {
+	if t.metadata.Version() < 3 {
+		return nil
+	}
+	schema := t.metadata.CurrentSchema()
+	fields, _ := ice.IndexByID(schema)
+	for id, f := range fields {
+		if f.InitialDefault == nil {
+			continue
+		}
+		name, _ := schema.FindColumnName(id)
+		if _, scalar := f.Type.(ice.PrimitiveType); !scalar || name != f.Name {
+			return failure.Fatalf("table %s: the nested column %s has a default, which tarn cannot read; drop the column, or add it without one", t.name, name)
+		}
+		if slices.ContainsFunc(t.state.Data, func(file lake.File) bool { return file.Entry.(*dataFile).ValueCounts()[id] == 0 }) {
+			return failure.Fatalf("table %s: column %s has a default for older rows, which tarn cannot read; have the engine that added it rewrite all data files, or drop the column", t.name, name)
 		}
 	}
 	return nil
-}
-
-func describe(f ice.DataFile) lake.File {
-	return lake.File{
-		Location: f.FilePath(),
-		Rows:     int(f.Count()), SizeBytes: f.FileSizeBytes(), Entry: f,
-	}
 }
