@@ -113,7 +113,7 @@ func (g *globals) change(cmd *cobra.Command, timeout *timeoutFlag, work func(con
 		defer client.Close()
 		return work(cmd.Context(), client)
 	}
-	if err := node.CheckTables(cfg.DataDir); err != nil {
+	if err := node.CheckTables(cfg); err != nil {
 		return err
 	}
 	if len(cfg.Pipelines) == 0 {

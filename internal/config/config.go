@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/tarnstream/tarn/internal/ingest"
+	"github.com/tarnstream/tarn/internal/lake/catalog"
 	"github.com/tarnstream/tarn/internal/query"
 	"github.com/tarnstream/tarn/internal/registry"
 	"github.com/tarnstream/tarn/internal/source/kafka"
@@ -38,6 +39,7 @@ type Config struct {
 	Log       Log               `yaml:"log"`
 	Kafka     kafka.Settings    `yaml:"kafka"`
 	Registry  registry.Settings `yaml:"registry"`
+	Catalog   catalog.Settings  `yaml:"catalog"`
 	Query     query.Settings    `yaml:"query"`
 	Pipelines Pipelines         `yaml:"pipelines"`
 }
@@ -47,6 +49,7 @@ func Default() Config {
 	return Config{
 		DataDir: "tarn-data",
 		Memory:  Memory{Limit: max(availableMemory(os.DirFS("/"))/2, minMemoryBytes)},
+		Catalog: catalog.DefaultSettings(),
 		Query:   query.DefaultSettings(),
 	}
 }

@@ -13,10 +13,10 @@ import (
 	"github.com/tarnstream/tarn/internal/record"
 )
 
-// WriteOutbox writes letters as an outbox file.
-func WriteOutbox(ctx context.Context, c lake.Catalog, letters []Letter) (location string, _ error) {
+// WriteOutbox writes a table's letters as an outbox file.
+func WriteOutbox(ctx context.Context, c lake.Catalog, of lake.Table, letters []Letter) (location string, _ error) {
 	fields := outboxFields()
-	return c.WriteAside(ctx, arrow.NewSchema(fields, nil), func(add func([]arrow.Array) error) error { return encode(letters, fields, add) })
+	return c.WriteAside(ctx, of, arrow.NewSchema(fields, nil), func(add func([]arrow.Array) error) error { return encode(letters, fields, add) })
 }
 
 func readOutbox(ctx context.Context, c lake.Catalog, location string) (letters []Letter, _ error) {

@@ -50,6 +50,12 @@ func ClassOf(err error) Class {
 	return c.class
 }
 
+// IsClassified reports whether a boundary has given err its class already.
+func IsClassified(err error) bool {
+	_, ok := errors.AsType[classified](err)
+	return ok
+}
+
 // Cut is no failure. It asks for the same work again with only so many messages, one at least.
 type Cut int
 

@@ -69,7 +69,7 @@ type flush struct {
 
 func (f *flush) write(ctx context.Context, base lake.Table, ledger *commit.Ledger) (lake.Change, error) {
 	if len(f.letters) > 0 {
-		location, err := deadletter.WriteOutbox(ctx, f.w.run.pipeline.in.Lake, f.letters)
+		location, err := deadletter.WriteOutbox(ctx, f.w.run.pipeline.in.Lake, base, f.letters)
 		if err != nil {
 			return lake.Change{}, err
 		}

@@ -24,8 +24,8 @@ type Catalog interface {
 	// Drop takes a table out of the catalog, if it is there, and leaves its files.
 	Drop(ctx context.Context, name string) error
 
-	// WriteAside writes a file that is in no table's location, so that no engine removes it as an orphan.
-	WriteAside(ctx context.Context, schema *arrow.Schema, fill Fill) (location string, _ error)
+	// WriteAside writes a file that a table's ledger will name, where other engines do not look for orphans.
+	WriteAside(ctx context.Context, of Table, schema *arrow.Schema, fill Fill) (location string, _ error)
 	// ReadAside is like Table.Read. The error for a missing file wraps fs.ErrNotExist.
 	ReadAside(ctx context.Context, location string, fields []arrow.Field, visit func([]arrow.Array) error) error
 	RemoveAside(ctx context.Context, location string) error

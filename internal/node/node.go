@@ -16,7 +16,7 @@ import (
 
 	"github.com/tarnstream/tarn/internal/config"
 	"github.com/tarnstream/tarn/internal/ingest"
-	"github.com/tarnstream/tarn/internal/lake/iceberg"
+	"github.com/tarnstream/tarn/internal/lake/catalog"
 	"github.com/tarnstream/tarn/internal/query"
 	"github.com/tarnstream/tarn/internal/registry"
 	"github.com/tarnstream/tarn/internal/source/kafka"
@@ -63,10 +63,10 @@ func (n *Node) Publish(url string, stopListening func() error) error {
 	return n.held.publish(url)
 }
 
-// CheckTables fails if no node has ever run in a data directory.
-func CheckTables(dir string) error {
-	if _, err := os.Stat(filepath.Join(dir, "catalog.db")); errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("data directory %s holds no tables; start tarn run, or point to its directory with --data-dir or -c, or to its address with --server", dir)
+// CheckTables fails if the catalog is the data directory's, and no node has ever run there.
+func CheckTables(cfg config.Config) error {
+	if _, err := os.Stat(filepath.Join(cfg.DataDir, "catalog.db")); cfg.Catalog.InDataDir() && errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("data directory %s holds no tables; start tarn run, or point to its directory with --data-dir or -c, or to its address with --server", cfg.DataDir)
 	}
 	return nil
 }
@@ -74,7 +74,7 @@ func CheckTables(dir string) error {
 // OpenCommitted opens a data directory's committed tables, without a lock or a
 // listener. Its Ingester knows the pipelines, but must only be asked to read.
 func OpenCommitted(ctx context.Context, cfg config.Config, log *slog.Logger) (*Node, error) {
-	if err := CheckTables(cfg.DataDir); err != nil {
+	if err := CheckTables(cfg); err != nil {
 		return nil, err
 	}
 	tempDir, err := os.MkdirTemp("", "tarn-query-")
@@ -90,7 +90,11 @@ func OpenCommitted(ctx context.Context, cfg config.Config, log *slog.Logger) (*N
 }
 
 func (n *Node) open(ctx context.Context, cfg config.Config, tempDir string, log *slog.Logger) error {
-	lake, err := iceberg.OpenLocal(ctx, cfg.DataDir)
+	guestDir := ""
+	if n.held == nil {
+		guestDir = filepath.Join(tempDir, "cache")
+	}
+	lake, err := catalog.Open(ctx, cfg.Catalog, cfg.DataDir, guestDir)
 	if err != nil {
 		return err
 	}
@@ -126,7 +130,7 @@ func (n *Node) open(ctx context.Context, cfg config.Config, tempDir string, log 
 		Settings:    cfg.Query,
 		MemoryBytes: shares.Query,
 		TempDir:     tempDir,
-		ReadDirs:    []string{lake.Warehouse()},
+		ReadDirs:    lake.ReadDirs,
 	})
 	n.onClose(always(n.Engine.Close))
 	return nil

@@ -17,6 +17,7 @@ import (
 
 	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/ingest"
+	"github.com/tarnstream/tarn/internal/lake/store"
 )
 
 const defaultMemoryBytes = 64 << 20
@@ -57,6 +58,7 @@ type Inspector interface {
 // Table verifies one table. Outages are retried until ctx ends. An error means
 // that there is no verdict; differences are in the report.
 func Table(ctx context.Context, tables Inspector, name string, o Options) (*Report, error) {
+	ctx = store.Direct(ctx) // A cached copy proves nothing about what the store holds.
 	v := &verifier{
 		meter:   meter{notify: o.Progress, now: Progress{Table: name, Stage: ReadingFiles}},
 		entries: &sorter{limitBytes: cmp.Or(o.MemoryBytes, defaultMemoryBytes)},

@@ -15,6 +15,9 @@ const lastAdded = -1 // As the id of a schema, spec or order in an update.
 
 // Commit implements lake.Table.
 func (t *table) Commit(ctx context.Context, change lake.Change) (lake.Table, error) {
+	if err := t.place(ctx); err != nil {
+		return nil, err
+	}
 	schema, isNew := t.schemaFor(change)
 	e, err := t.evolve(change.Schema, schema)
 	if err != nil {

@@ -148,7 +148,10 @@ func (t *table) writePositions(ctx context.Context, f *dataFile, rows record.Row
 	fields, location, zeros := deleteSchema.Fields(), record.NewColumn(record.String), make([]int32, min(rows.Len(), 8192))
 	fields[0].Type = &arrow.DictionaryType{IndexType: record.Int, ValueType: record.String}
 	location.AppendString(f.target)
-	f.location = t.newLocation(deletesSuffix)
+	var err error
+	if f.location, err = t.newLocation(ctx, deletesSuffix); err != nil {
+		return err
+	}
 	written, err := writeParquet(ctx, t.files, f.location, arrow.NewSchema(fields, nil), func(add func([]arrow.Array) error) error {
 		positions, left := record.NewColumn(record.Long), rows.Len()
 		for row := range rows.All() {
@@ -179,7 +182,10 @@ func (t *table) writeVector(ctx context.Context, f *dataFile, rows record.RowSet
 	if err != nil {
 		return failure.Fatalf("encode a deletion vector: %w", err)
 	}
-	f.location, f.sizeBytes, f.vector, f.metrics = t.newLocation("-deletes.puffin"), int64(len(content)), at, new(metrics).pack()
+	if f.location, err = t.newLocation(ctx, "-deletes.puffin"); err != nil {
+		return err
+	}
+	f.sizeBytes, f.vector, f.metrics = int64(len(content)), at, new(metrics).pack()
 	if err := store.WriteFile(ctx, t.files, f.location, content); err != nil {
 		return writeError(f.location, err)
 	}

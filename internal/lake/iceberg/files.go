@@ -1,6 +1,7 @@
 package iceberg
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -24,9 +25,8 @@ func (t *table) Lookup(ctx context.Context, file lake.File, field arrow.Field, r
 	if err != nil {
 		return nil, readError(file.Location, err)
 	}
-	defer func() { _ = f.Close() }()
 	values, err := parquet.Lookup(ctx, f, field, rows)
-	if err != nil {
+	if err = cmp.Or(f.Close(), err); err != nil { // Close tells an outage from damage.
 		return nil, readError(file.Location, err)
 	}
 	return values, nil
@@ -37,7 +37,11 @@ func (t *table) WriteData(ctx context.Context, schema *arrow.Schema, partition l
 	if err := t.checkSources(specOf(partition), schema); err != nil {
 		return lake.File{}, err
 	}
-	location, nans := t.newLocation(".parquet"), map[int]int64{}
+	location, err := t.newLocation(ctx, ".parquet")
+	if err != nil {
+		return lake.File{}, err
+	}
+	nans := map[int]int64{}
 	written, err := writeParquet(ctx, t.files, location, schema, func(add func([]arrow.Array) error) error {
 		return fill(func(columns []arrow.Array) error {
 			countNaNs(nans, schema, columns)
@@ -67,6 +71,7 @@ func (t *table) checkSources(s *spec, schema *arrow.Schema) error {
 	return nil
 }
 
-func (t *table) newLocation(suffix string) string {
-	return t.location() + "/data/" + uuid.NewString() + suffix
+func (t *table) newLocation(ctx context.Context, suffix string) (string, error) {
+	err := t.place(ctx)
+	return t.location() + "/data/" + uuid.NewString() + suffix, err
 }

@@ -7,24 +7,21 @@
 package iceberg
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"iter"
-	"path/filepath"
 	"slices"
 
 	"github.com/apache/iceberg-go/catalog"
 	icetable "github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
 
-	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/lake/store"
 )
 
-// namespace holds every table.
-const namespace = "tarn"
+// DefaultName is the SQL catalog's name, and the namespace, unless others are set.
+const DefaultName = "tarn"
 
 // Catalog is the part of an iceberg-go catalog that a Lake uses.
 type Catalog interface {
@@ -37,17 +34,20 @@ type Catalog interface {
 type Lake struct {
 	catalog   Catalog
 	store     store.Store
-	warehouse string
+	warehouse string // A location, without a slash at its end.
+	namespace icetable.Identifier
 	close     func() error
 }
 
 // New returns a lake whose new tables go under the folder warehouse.
 func New(c Catalog, files store.Store, warehouse string) *Lake {
-	return &Lake{catalog: c, store: files, warehouse: warehouse, close: func() error { return nil }}
+	return NewIn(c, files, store.Location(warehouse), icetable.Identifier{DefaultName})
 }
 
-// Warehouse returns the folder that holds the tables.
-func (l *Lake) Warehouse() string { return l.warehouse }
+// NewIn returns the lake of one namespace. Its new tables go under the location warehouse, unless the catalog is a Placer.
+func NewIn(c Catalog, files store.Store, warehouse string, namespace icetable.Identifier) *Lake {
+	return &Lake{catalog: c, store: files, warehouse: warehouse, namespace: namespace, close: func() error { return nil }}
+}
 
 // Close closes the catalog.
 func (l *Lake) Close() error { return l.close() }
@@ -55,9 +55,9 @@ func (l *Lake) Close() error { return l.close() }
 // Names lists the tables in order.
 func (l *Lake) Names(ctx context.Context) ([]string, error) {
 	var names []string
-	for id, err := range l.catalog.ListTables(ctx, icetable.Identifier{namespace}) {
+	for id, err := range l.catalog.ListTables(ctx, l.namespace) {
 		if err != nil {
-			return nil, failure.Retriablef("catalog: list tables: %w", err)
+			return nil, catalogError("list tables", err)
 		}
 		names = append(names, catalog.TableNameFromIdent(id))
 	}
@@ -67,13 +67,13 @@ func (l *Lake) Names(ctx context.Context) ([]string, error) {
 
 // Load returns a table as it is now.
 func (l *Lake) Load(ctx context.Context, name string) (lake.Table, error) {
-	return (&table{lake: l, files: l.store, name: name}).Reload(ctx)
+	return (&table{lake: l, files: l.filesOf(name), name: name}).Reload(ctx)
 }
 
 // Drop implements lake.Catalog.
 func (l *Lake) Drop(ctx context.Context, name string) error {
-	if err := l.catalog.DropTable(ctx, icetable.Identifier{namespace, name}); err != nil && !errors.Is(err, catalog.ErrNoSuchTable) {
-		return failure.Retriablef("catalog: drop table %s: %w", name, err)
+	if err := l.catalog.DropTable(ctx, l.identifier(name)); err != nil && !errors.Is(err, catalog.ErrNoSuchTable) {
+		return catalogError("drop table "+name, err)
 	}
 	return nil
 }
@@ -83,7 +83,10 @@ const fieldIDGap = 10_000
 
 // Beside implements lake.Table.
 func (t *table) Beside(ctx context.Context, name string) (lake.Table, error) {
-	other := &table{lake: t.lake, files: t.files, layout: t.layout, name: name, model: t.metadata, home: t.location() + "/" + uuid.NewString()}
+	if err := t.place(ctx); err != nil {
+		return nil, err
+	}
+	other := &table{lake: t.lake, files: t.lake.filesOf(name), layout: t.layout, name: name, model: t.metadata, home: t.location() + "/" + uuid.NewString()}
 	other.state.LastFieldID = t.state.LastFieldID + fieldIDGap
 	return other.Reload(ctx)
 }
@@ -97,7 +100,7 @@ func (t *table) Reload(ctx context.Context) (lake.Table, error) {
 	case errors.Is(err, catalog.ErrNoSuchTable):
 		return &table{lake: t.lake, files: t.files, layout: t.layout, name: t.name}, nil
 	case err != nil:
-		return nil, failure.Retriablef("catalog: load table %s: %w", t.name, err)
+		return nil, catalogError("load table "+t.name, err)
 	case loaded.MetadataLocation() == t.state.Version:
 		return t, nil
 	}
@@ -112,22 +115,10 @@ func asTable(t *table, err error) (lake.Table, error) {
 	return t, nil
 }
 
-func (t *table) identifier() icetable.Identifier { return icetable.Identifier{namespace, t.name} }
+func (t *table) identifier() icetable.Identifier { return t.lake.identifier(t.name) }
 
-func (t *table) location() string {
-	if t.metadata != nil {
-		return t.metadata.Location()
-	}
-	return cmp.Or(t.home, store.Location(filepath.Join(t.lake.warehouse, namespace, t.name)))
-}
-
-// Fetch implements lake.Files.
-func (t *table) Fetch(_ context.Context, files []lake.File) ([]string, func(), error) {
-	paths := make([]string, len(files))
-	for i, f := range files {
-		paths[i] = store.Path(f.Location)
-	}
-	return paths, func() {}, nil
+func (l *Lake) identifier(name string) icetable.Identifier {
+	return append(slices.Clone(l.namespace), name)
 }
 
 // update sends the catalog one change, and returns the table after it.

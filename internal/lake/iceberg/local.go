@@ -21,15 +21,26 @@ import (
 	"github.com/tarnstream/tarn/internal/lake/store"
 )
 
-const catalogName = "tarn"
+type filesKey struct{}
 
-// useDurableFiles makes the catalog sync the metadata files that it writes.
+// WithFiles returns a context under which iceberg-go's catalogs keep their metadata files in a store.
+func WithFiles(ctx context.Context, files store.Store) context.Context {
+	useOurStores()
+	return context.WithValue(ctx, filesKey{}, files)
+}
+
+// useOurStores makes catalogs write as tarn does: synced on a disk, and with its settings elsewhere.
 // iceberg-go finds its file systems in a process-wide registry only.
-var useDurableFiles = sync.OnceFunc(func() {
-	iceio.Unregister("file")
-	iceio.Register("file", func(context.Context, *url.URL, map[string]string) (iceio.IO, error) {
-		return store.IO(context.Background(), store.Local{Disk: store.OS{}}), nil
-	})
+var useOurStores = sync.OnceFunc(func() {
+	for _, scheme := range []string{"", "file", "s3", "s3a", "s3n", "gs", "abfs", "abfss", "wasb", "wasbs"} {
+		iceio.Unregister(scheme)
+		iceio.Register(scheme, func(ctx context.Context, _ *url.URL, _ map[string]string) (iceio.IO, error) {
+			if files, ok := ctx.Value(filesKey{}).(store.Store); ok {
+				return store.IO(ctx, files), nil
+			}
+			return store.IO(ctx, store.Local{Disk: store.OS{}}), nil
+		})
+	}
 })
 
 // OpenLocal opens, or creates, the SQLite catalog and the warehouse in a data directory.
@@ -38,43 +49,64 @@ func OpenLocal(ctx context.Context, dataDir string) (*Lake, error) {
 	if err != nil {
 		return nil, err
 	}
+	warehouse, err := LocalWarehouse(dir)
+	if err != nil {
+		return nil, err
+	}
+	namespace := icetable.Identifier{DefaultName}
+	c, closeDB, err := OpenSQLite(ctx, dir, DefaultName, namespace)
+	if err != nil {
+		return nil, err
+	}
+	l := NewIn(c, store.Local{Disk: store.OS{}}, warehouse, namespace)
+	l.close = closeDB
+	return l, nil
+}
+
+// LocalWarehouse makes the warehouse of a data directory, whose path is absolute, and returns its location.
+func LocalWarehouse(dir string) (string, error) {
 	if i := strings.IndexAny(dir, "%#?"); i >= 0 {
-		return nil, fmt.Errorf("data directory %s: Iceberg readers misread a location that holds %q; choose another data_dir", dir, dir[i])
+		return "", fmt.Errorf("data directory %s: Iceberg readers misread a location that holds %q; choose another data_dir", dir, dir[i])
 	}
 	warehouse := filepath.Join(dir, "warehouse")
 	if err := os.MkdirAll(warehouse, 0o755); err != nil {
-		return nil, fmt.Errorf("create the warehouse: %w", err)
+		return "", fmt.Errorf("create the warehouse: %w", err)
 	}
-	useDurableFiles()
+	return store.Location(warehouse), nil
+}
 
+// OpenSQLite opens, or creates, the catalog in a data directory, whose path is absolute.
+func OpenSQLite(ctx context.Context, dir, name string, namespace icetable.Identifier) (_ catalog.Catalog, closeDB func() error, _ error) {
+	useOurStores()
 	path := filepath.Join(dir, "catalog.db")
-	db, err := sql.Open("sqlite", path+"?_pragma=busy_timeout(30000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_txlock=immediate")
+	address := url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=busy_timeout(30000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_txlock=immediate"}
+	db, err := sql.Open("sqlite", address.String())
 	if err != nil {
-		return nil, fmt.Errorf("catalog %s: %w", path, err)
+		return nil, nil, fmt.Errorf("catalog %s: %w", path, err)
 	}
-	c, err := sqlcatalog.NewCatalog(catalogName, db, sqlcatalog.SQLite, ice.Properties{"warehouse": store.Location(warehouse)})
+	c, err := sqlcatalog.NewCatalog(name, db, sqlcatalog.SQLite, ice.Properties{})
 	if err == nil {
-		err = ensureNamespace(ctx, c)
+		err = EnsureNamespace(ctx, c, namespace)
 	}
 	if err == nil {
 		err = store.OS{}.SyncDir(dir)
 	}
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("catalog %s: %w", path, err), db.Close())
+		return nil, nil, errors.Join(fmt.Errorf("catalog %s: %w", path, err), db.Close())
 	}
-	l := New(c, store.Local{Disk: store.OS{}}, warehouse)
-	l.close = db.Close
-	return l, nil
+	return c, db.Close, nil
 }
 
-func ensureNamespace(ctx context.Context, c catalog.Catalog) error {
-	id := icetable.Identifier{namespace}
+// EnsureNamespace creates a namespace, unless it exists or another process does so first.
+func EnsureNamespace(ctx context.Context, c catalog.Catalog, id icetable.Identifier) error {
 	exists, err := c.CheckNamespaceExists(ctx, id)
-	if err == nil && !exists {
-		err = c.CreateNamespace(ctx, id, nil)
+	if err != nil || exists {
+		return err
 	}
-	if errors.Is(err, catalog.ErrNamespaceAlreadyExists) {
-		return nil
+	if err = c.CreateNamespace(ctx, id, nil); err != nil {
+		if exists, _ = c.CheckNamespaceExists(ctx, id); exists {
+			return nil
+		}
 	}
 	return err
 }

@@ -1,0 +1,82 @@
+// Package catalog opens the lake that the settings name: a SQL, REST or Glue catalog, and its store.
+//
+// Opening asks no server, so one that is down makes tarn wait, not fail to
+// start. No commit is ever sent twice, except after a refusal to authenticate it.
+package catalog
+
+import (
+	"context"
+	"path/filepath"
+	"strings"
+	"time"
+
+	icetable "github.com/apache/iceberg-go/table"
+
+	"github.com/tarnstream/tarn/internal/lake/iceberg"
+	"github.com/tarnstream/tarn/internal/lake/store"
+	"github.com/tarnstream/tarn/internal/lake/store/cloud"
+)
+
+// Lake is an open lake.
+type Lake struct {
+	*iceberg.Lake
+	// ReadDirs hold every path that its tables' Fetch returns.
+	ReadDirs []string
+
+	close func() error
+}
+
+// Close drops its connections.
+func (l *Lake) Close() error { return l.close() }
+
+// Open opens a lake. A process that does not hold the data directory's lock
+// names a guestDir, and caches there whatever the directory's own cache lacks.
+func Open(ctx context.Context, s Settings, dataDir, guestDir string) (*Lake, error) {
+	dataDir, err := filepath.Abs(dataDir)
+	if err != nil {
+		return nil, err
+	}
+	warehouse, inPlace := strings.TrimSuffix(s.Warehouse, "/"), []string{filepath.Join(dataDir, "warehouse")}
+	if store.IsLocal(s.Warehouse) {
+		warehouse, inPlace = store.Location(store.Path(s.Warehouse)), append(inPlace, store.Path(s.Warehouse))
+	} else if warehouse == "" && s.Type == TypeSQL {
+		if warehouse, err = iceberg.LocalWarehouse(dataDir); err != nil {
+			return nil, err
+		}
+	}
+	cacheDir, lender := filepath.Join(dataDir, "cache"), ""
+	if guestDir != "" {
+		cacheDir, lender = guestDir, cacheDir
+	}
+	cache, err := cloud.OpenCache(cacheDir, lender, s.Cache)
+	if err != nil {
+		return nil, err
+	}
+	files, err := cloud.New(s.Stores, time.Duration(s.Timeout), cache, inPlace)
+	if err != nil {
+		return nil, err
+	}
+
+	namespace := icetable.Identifier(strings.Split(s.Namespace, "."))
+	var c interface {
+		iceberg.Catalog
+		Close() error
+	}
+	switch {
+	case s.Type == TypeREST:
+		c, err = newREST(s, files)
+	case s.Type == TypeGlue:
+		c, err = newGlue(s, files)
+	case s.URI != "":
+		c, err = newPostgres(s, files)
+	default:
+		c, err = newSQLite(ctx, dataDir, s.Name, namespace, files)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Lake{Lake: iceberg.NewIn(c, files, warehouse, namespace), ReadDirs: append(inPlace, cacheDir), close: func() error {
+		files.Close()
+		return c.Close()
+	}}, nil
+}

@@ -1,0 +1,67 @@
+package cloud
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/logging"
+
+	"github.com/tarnstream/tarn/internal/failure"
+	"github.com/tarnstream/tarn/internal/secure"
+)
+
+const renewEarly = 5 * time.Minute
+
+// Load searches as the SDK does, without asking any server yet. Errors, also
+// those of its credentials, are classified and call the settings by their key.
+func (a AWS) Load(ctx context.Context, key string, timeout time.Duration) (aws.Config, error) {
+	options := []func(*config.LoadOptions) error{
+		config.WithRegion(a.Region), config.WithLogger(logging.Nop{}), config.WithRetryMaxAttempts(1),
+		config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(timeout)),
+		config.WithCredentialsCacheOptions(func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = renewEarly }),
+	}
+	if a.AccessKeyID != "" {
+		options = append(options, config.WithCredentialsProvider(credentials.NewStaticCredentialsProvider(a.AccessKeyID, a.SecretAccessKey, a.SessionToken)))
+	}
+	loaded, err := config.LoadDefaultConfig(ctx, options...)
+	if err != nil {
+		return loaded, failure.Fatalf("load the AWS configuration: %w; check AWS_PROFILE and the files in ~/.aws", err)
+	}
+	chain := loaded.Credentials
+	var found atomic.Bool
+	loaded.Credentials = aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
+		keys, err := chain.Retrieve(ctx)
+		status, code := AWSAnswer(err)
+		switch {
+		case err == nil:
+			found.Store(true)
+			return keys, nil
+		case ctx.Err() != nil || secure.IsOutage(status) || strings.HasPrefix(code, "Throttl") || code == "IDPCommunicationError":
+		case !found.Load() && strings.Contains(err.Error(), "EC2 IMDS"): // The last place that the SDK looks in.
+			return keys, failure.Fatalf("no AWS credentials were found; set %s.access_key_id and secret_access_key, or AWS_PROFILE, or give the machine a role", key)
+		case status >= 400:
+			return keys, failure.Fatalf("AWS gave no credentials, and answered %d %s; check the role or the profile", status, code)
+		}
+		return keys, failure.Retriablef("get AWS credentials: %w", err)
+	})
+	return loaded, nil
+}
+
+// AWSAnswer returns the status and error code that an AWS service replied with, if it did.
+func AWSAnswer(err error) (status int, code string) {
+	if reply, ok := errors.AsType[*awshttp.ResponseError](err); ok && reply.Response != nil && reply.Response.Response != nil {
+		status = reply.HTTPStatusCode()
+	}
+	if refusal, ok := errors.AsType[smithy.APIError](err); ok {
+		code = refusal.ErrorCode()
+	}
+	return status, code
+}

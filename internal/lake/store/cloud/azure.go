@@ -1,0 +1,66 @@
+package cloud
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
+	"gocloud.dev/blob/azureblob"
+
+	"github.com/tarnstream/tarn/internal/failure"
+)
+
+func (s *Store) openAzure(ctx context.Context, r root, settings Azure) (*bucket, error) {
+	client, err := settings.client(r, azcore.ClientOptions{Transport: s.client, Retry: policy.RetryOptions{MaxRetries: quickTries - 1, RetryDelay: quickBackoff}})
+	if err != nil {
+		return nil, failure.Fatalf("the Azure credentials cannot be used: %w; check catalog.azure", err)
+	}
+	opened, err := azureblob.OpenBucket(ctx, client, nil)
+	upload := func(ctx context.Context, key string, from *os.File, _ int64) error {
+		_, err := client.NewBlockBlobClient(key).UploadFile(ctx, from, &blockblob.UploadFileOptions{Concurrency: partsAtOnce})
+		return err
+	}
+	return &bucket{Bucket: opened, upload: upload, answer: azureAnswer}, err
+}
+
+func (a Azure) client(r root, core azcore.ClientOptions) (*container.Client, error) {
+	// A Data Lake account answers as a blob store too.
+	service := cmp.Or(string(a.Endpoint), "https://"+strings.Replace(r.host, ".dfs.", ".blob.", 1))
+	address, options := strings.TrimSuffix(service, "/")+"/"+r.name, &container.ClientOptions{ClientOptions: core}
+	switch {
+	case a.SASToken != "":
+		return container.NewClientWithNoCredential(address+"?"+strings.TrimPrefix(a.SASToken, "?"), options)
+	case a.AccountKey != "":
+		account, _, _ := strings.Cut(r.host, ".")
+		key, err := container.NewSharedKeyCredential(account, a.AccountKey)
+		if err != nil {
+			return nil, err
+		}
+		return container.NewClientWithSharedKeyCredential(address, key, options)
+	}
+	chain, err := azidentity.NewDefaultAzureCredential(&azidentity.DefaultAzureCredentialOptions{ClientOptions: core})
+	if err != nil {
+		return nil, err
+	}
+	return container.NewClient(address, chain, options)
+}
+
+func azureAnswer(err error) answer {
+	if reply, ok := errors.AsType[*azcore.ResponseError](err); ok {
+		return answer{status: reply.StatusCode, code: reply.ErrorCode, noFile: reply.ErrorCode == "BlobNotFound"}
+	}
+	if refusal, ok := errors.AsType[*azidentity.AuthenticationFailedError](err); ok && refusal.RawResponse != nil {
+		return answer{status: refusal.RawResponse.StatusCode, code: "to the request for a token"}
+	} else if !ok && strings.Contains(err.Error(), "DefaultAzureCredential: failed to acquire a token") { // Its type is not exported.
+		return answer{status: http.StatusUnauthorized, code: "(no Azure credentials were found)"}
+	}
+	return answer{}
+}

@@ -1,0 +1,158 @@
+package cloud
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"sync"
+
+	"gocloud.dev/blob"
+
+	"github.com/tarnstream/tarn/internal/failure"
+	"github.com/tarnstream/tarn/internal/secure"
+)
+
+// quickTries is how often an SDK sends one request before the caller, who can show that it waits, takes over.
+const quickTries = 3
+
+// bucket is a connection to one root.
+type bucket struct {
+	*blob.Bucket
+	// upload reads from the file as it sends, where the library's writers would hold megabytes for each upload.
+	upload func(ctx context.Context, key string, from *os.File, sizeBytes int64) error
+	// answer finds the server's reply in an error.
+	answer func(error) answer
+}
+
+// answer is a server's refusal. Its own words are left out, since they may repeat a signature.
+type answer struct {
+	status    int // Zero if there was none.
+	code      string
+	transient bool
+	noFile    bool
+}
+
+// connections keeps the buckets that one set of credentials has opened.
+type connections struct {
+	vendor Vendor // Nil if the settings alone serve.
+
+	mu   sync.Mutex
+	open map[connectionKey]*connection
+	from *Grant
+}
+
+type connectionKey struct {
+	root
+	access [3]string // A grant may have other credentials for other folders.
+}
+
+type connection struct {
+	turn   chan struct{} // Held while it is opened.
+	bucket *bucket
+}
+
+// do runs a call against a location's bucket, and classifies its error. Stores
+// do not agree on how to say that a token has expired, so any refusal is tried once more with new credentials.
+func (s *Store) do(ctx context.Context, verb, location string, call func(b *bucket, key string) error) error {
+	r, key, err := parse(location)
+	if err != nil {
+		return failure.Fatalf("store: %s %s: %w", verb, location, err)
+	}
+	about := "store: " + verb + " " + location
+	var grant *Grant
+	var refused *bucket
+	for {
+		if s.vendor != nil {
+			if grant, err = s.vendor(ctx, grant); err != nil {
+				return err
+			}
+		}
+		b, err := s.connect(ctx, r, location, grant, refused)
+		if err != nil {
+			return fmt.Errorf("%s: %w", about, err)
+		}
+		if err = call(b, key); err == nil || failure.IsClassified(err) {
+			return err
+		}
+		a := b.answer(err)
+		switch {
+		case a.noFile && verb != "write" && verb != "list":
+			return &fs.PathError{Op: verb, Path: location, Err: fs.ErrNotExist}
+		case a.status < http.StatusMultipleChoices:
+			return secure.TransportError(about, "catalog."+string(r.kind), err)
+		case a.transient || secure.IsOutage(a.status) || a.status == http.StatusConflict:
+			return failure.Retriablef("%s: it answered %s", about, a)
+		case a.status == http.StatusNotFound:
+			return failure.Fatalf("%s: bucket %s does not exist (%s); create it, or check catalog.warehouse and catalog.%s.endpoint", about, r.name, a, r.kind)
+		case a.status < http.StatusBadRequest:
+			return failure.Fatalf("%s: it answered %s; check the region and endpoint in catalog.%s", about, a, r.kind)
+		case refused != nil:
+			return failure.Fatalf("%s: it answered %s; check catalog.%s, and that the credentials may read, write, list and delete there", about, a, r.kind)
+		}
+		refused = b
+	}
+}
+
+func (a answer) String() string {
+	if a.code == "" {
+		return fmt.Sprint(a.status, " ", http.StatusText(a.status))
+	}
+	return fmt.Sprint(a.status, " ", a.code)
+}
+
+// connect returns an open bucket other than refused.
+func (s *Store) connect(ctx context.Context, r root, location string, grant *Grant, refused *bucket) (*bucket, error) {
+	settings, owner := s.settings, &s.connections
+	if grant != nil {
+		if settings = settings.with(grant.properties(location), r); settings == s.settings {
+			owner, grant = &s.plain.connections, nil // Hundreds of tables need not each search for credentials.
+		}
+	}
+	c := owner.find(connectionKey{r, [3]string{settings.S3.AccessKeyID + settings.S3.SessionToken, settings.GCS.token, settings.Azure.SASToken}}, grant)
+	select {
+	case c.turn <- struct{}{}:
+		defer func() { <-c.turn }()
+	case <-ctx.Done():
+		return nil, failure.Retriablef("%w", ctx.Err())
+	}
+	if c.bucket != nil && c.bucket != refused {
+		return c.bucket, nil
+	}
+	var b *bucket
+	var err error
+	switch r.kind {
+	case kindS3:
+		b, err = s.openS3(ctx, r, settings.S3)
+	case kindGCS:
+		b, err = s.openGCS(ctx, r, settings.GCS)
+	case kindAzure:
+		b, err = s.openAzure(ctx, r, settings.Azure)
+	}
+	if err == nil {
+		c.bucket = b
+	}
+	return b, err
+}
+
+func (c *connections) find(key connectionKey, grant *Grant) *connection {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.open == nil || c.from != grant {
+		c.open, c.from = map[connectionKey]*connection{}, grant // A bucket holds nothing that needs closing.
+	}
+	if c.open[key] == nil {
+		c.open[key] = &connection{turn: make(chan struct{}, 1)}
+	}
+	return c.open[key]
+}
+
+// diskError classifies a failure of the local disk, which must not pass for a file that the store lacks.
+func diskError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return failure.Retriablef("cache: %w", errors.New(err.Error()))
+}
