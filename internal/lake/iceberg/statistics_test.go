@@ -1,6 +1,7 @@
 package iceberg_test
 
 import (
+	"math"
 	"reflect"
 	"strings"
 	"testing"
@@ -22,6 +23,13 @@ func TestBounds(t *testing.T) {
 			}
 		}
 	}
+	floats := func(values ...float64) func(*record.Column) {
+		return func(c *record.Column) {
+			for _, v := range values {
+				c.AppendFloat32(float32(v))
+			}
+		}
+	}
 	decimals := func(c *record.Column) {
 		c.AppendDecimal(decimal128.FromI64(-129))
 		c.AppendDecimal(decimal128.FromI64(128))
@@ -33,6 +41,10 @@ func TestBounds(t *testing.T) {
 		nulls        int64
 	}{
 		"int":           {record.Int, func(c *record.Column) { c.AppendInt32(1); c.AppendNull(); c.AppendInt32(-1) }, []byte{255, 255, 255, 255}, []byte{1, 0, 0, 0}, 1},
+		"NaN":           {record.Float, floats(math.NaN(), 2, 1, math.NaN()), []byte{0, 0, 0x80, 0x3f}, []byte{0, 0, 0, 0x40}, 0},
+		"only NaN":      {record.Float, floats(math.NaN()), nil, nil, 0},
+		"infinity":      {record.Float, floats(math.Inf(1), math.Inf(-1)), []byte{0, 0, 0x80, 0xff}, []byte{0, 0, 0x80, 0x7f}, 0},
+		"zero":          {record.Float, floats(0), []byte{0, 0, 0, 0x80}, []byte{0, 0, 0, 0}, 0},
 		"all null":      {record.Long, func(c *record.Column) { c.AppendNulls(2) }, nil, nil, 2},
 		"short decimal": {record.Decimal(5, 2), decimals, []byte{0xff, 0x7f}, []byte{0, 0x80}, 0},
 		"long decimal":  {record.Decimal(30, 2), decimals, []byte{0xff, 0x7f}, []byte{0, 0x80}, 0},
@@ -63,6 +75,9 @@ func TestBounds(t *testing.T) {
 			got := []any{entry.LowerBoundValues()[7], entry.UpperBoundValues()[7], entry.NullValueCounts()[7]}
 			if want := []any{c.lower, c.upper, c.nulls}; !reflect.DeepEqual(got, want) {
 				t.Errorf("lower, upper, nulls:\n got %v\nwant %v", got, want)
+			}
+			if got, want := entry.NaNValueCounts()[7], map[string]int64{"NaN": 2, "only NaN": 1}[name]; got != want {
+				t.Errorf("got %d NaNs, want %d", got, want)
 			}
 			if splits := entry.SplitOffsets(); splits[0] != 4 {
 				t.Errorf("the first row group follows the magic number, but the splits are %v", splits)
