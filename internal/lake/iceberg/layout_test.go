@@ -348,8 +348,11 @@ func TestWideningKeepsPartitions(t *testing.T) {
 	s.schema, s.want = numbered(1, wide.Field(0), record.Field("region", record.Int)), []int64{1}
 	s.commit(lake.Change{Add: s.split(record.FromValues(record.Long, s.want), record.FromValues(record.Int, []int32{1}))})
 	s.schema, s.table = wide, s.load()
+	s.commit(lake.Change{})
+	manifests := sure(s.theirs().CurrentSnapshot().Manifests(sure(s.theirs().FS(t.Context()))))
+	s.equal("lower bound", *manifests[0].Partitions()[0].LowerBound, []byte{1, 0, 0, 0, 0, 0, 0, 0})
 	s.commit(lake.Change{Add: s.insert(4)})
-	s.check(icetable.OpAppend, 0)
+	s.equal("their ids", s.scan("id"), s.want)
 	s.equal("partition", s.fileOf(4).Partition.Key, s.fileOf(1).Partition.Key)
 }
 

@@ -123,7 +123,7 @@ func (w *snapshotWriter) carry(leaves func(entry) bool) {
 	for _, m := range w.table.manifests {
 		switch {
 		case len(m.entries) == 0:
-		case slices.ContainsFunc(m.entries, leaves):
+		case slices.ContainsFunc(m.entries, leaves) || w.widens(specOf(m.entries[0].partition)):
 			reopen(m)
 		case len(m.entries) < manifestEntries/2:
 			small = append(small, m)
@@ -138,6 +138,16 @@ func (w *snapshotWriter) carry(leaves func(entry) bool) {
 			w.manifests = append(w.manifests, m)
 		}
 	}
+}
+
+// widens reports whether a column of s changes its type. Some readers fail on a manifest's range in the old one.
+func (w *snapshotWriter) widens(s *spec) bool {
+	current := w.table.metadata.CurrentSchema()
+	return w.schema != current && slices.ContainsFunc(s.fields, func(f specField) bool {
+		before, had := current.FindTypeByID(f.SourceID())
+		after, has := w.schema.FindTypeByID(f.SourceID())
+		return had && has && !before.Equals(after)
+	})
 }
 
 // dropClashingSpecs removes each spec with a field that has the name of a column

@@ -5,6 +5,7 @@ import (
 	"bufio"
 	"errors"
 	"io"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -25,6 +26,9 @@ const (
 // pageBytes is below the usual megabyte because the library zeroes a whole pooled buffer for each page.
 const pageBytes = 256 << 10
 
+// buffers are shared because a backfill writes thousands of files that are far smaller than one.
+var buffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 64<<10) }}
+
 // Written describes a finished file.
 type Written struct {
 	SizeBytes int64
@@ -34,7 +38,12 @@ type Written struct {
 // Write writes the batches that fill hands to add, and keeps none of them.
 func Write(w io.Writer, schema *arrow.Schema, fill func(add func([]arrow.Array) error) error) (Written, error) {
 	useReferenceZstd()
-	out := &sink{Writer: bufio.NewWriterSize(w, 64<<10)}
+	out := &sink{Writer: buffers.Get().(*bufio.Writer)}
+	out.Reset(w)
+	defer func() {
+		out.Reset(nil)
+		buffers.Put(out.Writer)
+	}()
 	var file *pqarrow.FileWriter
 	var buffered int64
 	err := fill(func(columns []arrow.Array) (err error) {
