@@ -82,6 +82,12 @@ func (q queryReply) write(w http.ResponseWriter) {
 		e.Int(len(q.result.Rows))
 		e.FieldStart("totalDocs")
 		e.Int64(q.result.TableRows)
+		e.FieldStart("numSegmentsQueried")
+		e.Int(q.result.FilesRead + q.result.FilesSkipped)
+		e.FieldStart("numSegmentsProcessed")
+		e.Int(q.result.FilesRead)
+		e.FieldStart("numSegmentsPrunedByServer")
+		e.Int(q.result.FilesSkipped)
 		encodeStrings(e, "tablesQueried", q.result.Tables)
 	}
 	e.FieldStart("exceptions")

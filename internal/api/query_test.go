@@ -37,7 +37,7 @@ func TestQueryRepliesHavePinotsShape(t *testing.T) {
 		{
 			`{"sql": "SELECT 1 a WHERE false", "trace": "true", "queryOptions": ";groupByMode=sql"}`, 200, "-1",
 			`{"resultTable":{"dataSchema":{"columnNames":["a"],"columnDataTypes":["INT"],"columnSqlTypes":["INTEGER"]},"rows":[]},` +
-				`"numRowsResultSet":0,"totalDocs":0,"tablesQueried":[],"exceptions":[],"partialResult":false,` + counts,
+				`"numRowsResultSet":0,"totalDocs":0,"numSegmentsQueried":0,"numSegmentsProcessed":0,"numSegmentsPrunedByServer":0,"tablesQueried":[],"exceptions":[],"partialResult":false,` + counts,
 		},
 		{`{"sql": "FROM t"}`, 200, "190", `{"exceptions":[{"errorCode":190,"message":"table \"t\" does not exist: there are no tables yet"}],"partialResult":true,` + counts},
 		{`{"sql": "SELEC"}`, 200, "150", "syntax error"},

@@ -20,6 +20,7 @@ type Session struct {
 	views   map[string]*view // By folded name. They outlive a query, to spare the next one their creation.
 	bound   []int64          // The slots that this query filled.
 	unwatch func()
+	stopped bool // The clock: a transaction is open.
 
 	plans map[string]*plan // Of expressions, by their SQL and input types. They outlive a query too.
 }
@@ -96,8 +97,9 @@ func (s *Session) Release() {
 	}
 	s.bound = s.bound[:0]
 
+	sound := s.startClock() == nil
 	s.db.mu.Lock()
-	keep := len(s.db.idle) < maxIdleSessions
+	keep := sound && len(s.db.idle) < maxIdleSessions
 	if keep {
 		s.db.idle = append(s.db.idle, s)
 	}

@@ -14,7 +14,33 @@ type Files interface {
 	Fetch(ctx context.Context, files []File) (paths []string, release func(), _ error)
 }
 
-// Condition is a test of one column.
+// Condition is a test of a row. Its zero value is met by every row.
+//
+// No comparison is met by a null. Text and bytes are ordered bytewise, and NaN lies above all numbers.
 type Condition struct {
+	Test Test
+	// Field is a top-level scalar column, with its id.
 	Field arrow.Field
+	// Value is an int64 for an integer, a boolean, a date (days) or a time (microseconds); a float64 other
+	// than NaN; a decimal128.Num at the field's scale; or a string for text, bytes and a UUID's 16 bytes.
+	Value any
+	// Of are the parts of All and Any.
+	Of []Condition
 }
+
+// Test is the kind of a Condition.
+type Test uint8
+
+// The tests. Those from Equal on compare a field with a value.
+const (
+	All Test = iota
+	Any
+	IsNull
+	NotNull
+	Equal
+	NotEqual
+	Less
+	AtMost
+	Greater
+	AtLeast
+)

@@ -16,7 +16,7 @@ var (
 	// allowedParts are the parts of a syntax tree, other than expressions, that
 	// need no further check. What a later DuckDB adds is refused until it is listed.
 	allowedParts = []string{
-		"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE",
+		"SET_OPERATION_NODE", "RECURSIVE_CTE_NODE",
 		"EMPTY", "EXPRESSION_LIST", "JOIN", "PIVOT", "SUBQUERY",
 		"DISTINCT_MODIFIER", "LIMIT_MODIFIER", "LIMIT_PERCENT_MODIFIER", "ORDER_MODIFIER",
 		"ASCENDING", "DESCENDING", "ORDER_DEFAULT",
@@ -24,9 +24,8 @@ var (
 	allowedTableFunctions = []string{"generate_series", "json_each", "json_tree", "range", "unnest"}
 )
 
-// check refuses all but one read-only statement, and returns the names by
-// which it refers to tables.
-func check(session *duck.Session, sql string) ([]string, error) {
+// check refuses all but one read-only statement, and returns what it reads.
+func check(session *duck.Session, sql string) (*statement, error) {
 	if len(sql) > MaxSQLBytes {
 		return nil, errorf(TooLarge, "the query is %d bytes long; the limit is %d", len(sql), MaxSQLBytes)
 	}
@@ -41,9 +40,18 @@ func check(session *duck.Session, sql string) ([]string, error) {
 	case len(statements) > 1:
 		return nil, errorf(NotAllowed, "the query holds %d statements; send one at a time", len(statements))
 	}
-	var c checker
-	err = c.walk(statements[0], nil)
-	return c.tables, err
+	c := checker{statement{sql: sql, root: duck.Member[duck.Node](statements[0], "node")}}
+	return &c.statement, c.walk(statements[0], nil)
+}
+
+// statement is a query that has passed the check.
+type statement struct {
+	sql     string
+	root    duck.Node
+	selects []duck.Node
+	// references are all the places where it may read a table, and tables the name at each.
+	references []duck.Node
+	tables     []string
 }
 
 // scope lists the WITH names that are visible at some point, innermost first.
@@ -66,9 +74,7 @@ func (s *scope) has(name string) bool {
 
 func (s *scope) with(name string) *scope { return &scope{duck.Fold(name), s} }
 
-type checker struct {
-	tables []string
-}
+type checker struct{ statement }
 
 // walk visits every member of every node, known or not.
 func (c *checker) walk(node any, visible *scope) error {
@@ -119,10 +125,13 @@ func (c *checker) checkNode(node duck.Node, visible *scope) error {
 	switch {
 	case kind == "" || node["class"] != nil: // A plain container, or an expression.
 		return nil
+	case kind == "SELECT_NODE":
+		c.selects = append(c.selects, node)
+		return nil
 	case slices.Contains(allowedParts, kind) || strings.HasSuffix(kind, "_TYPE_INFO"):
 		return nil
 	case kind == "BASE_TABLE":
-		return c.checkTable(duck.QualifiedName(node), visible)
+		return c.checkTable(node, visible)
 	case kind == "TABLE_FUNCTION":
 		name := strings.Join(duck.QualifiedName(node["function"]), ".")
 		if slices.Contains(allowedTableFunctions, duck.Fold(name)) {
@@ -138,11 +147,11 @@ func (c *checker) checkNode(node duck.Node, visible *scope) error {
 	return errorf(NotAllowed, "%s is not allowed; a query can only read", strings.TrimSuffix(kind, "_QUERY_NODE"))
 }
 
-func (c *checker) checkTable(path []string, visible *scope) error {
-	switch {
+func (c *checker) checkTable(node duck.Node, visible *scope) error {
+	switch path := duck.QualifiedName(node); {
 	case len(path) == 1 && visible.has(path[0]):
 	case len(path) == 1 || len(path) == 2 && duck.Fold(path[0]) == Namespace:
-		c.tables = append(c.tables, path[len(path)-1])
+		c.references, c.tables = append(c.references, node), append(c.tables, path[len(path)-1])
 	default: // A system table or a file, but most often a topic.
 		return errorf(UnknownTable, "table %q does not exist: the only namespace is %s; if that is a topic, try %q",
 			strings.Join(path, "."), Namespace, strings.Join(path, "_"))

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tarnstream/tarn/internal/duck"
+	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/table"
 	"github.com/tarnstream/tarn/internal/unit"
 )
@@ -54,6 +55,8 @@ type Result struct {
 
 	Tables    []string // Those that the query named.
 	TableRows int64    // Their live rows.
+	// FilesRead counts those of their data files that DuckDB was given, and FilesSkipped the others.
+	FilesRead, FilesSkipped int
 }
 
 // Engine runs queries, any number at once.
@@ -136,24 +139,49 @@ func (e *Engine) run(ctx context.Context, db *duck.DB, sql string) (*Result, err
 	if err != nil {
 		return nil, err
 	}
-	defer session.Release()
-	named, err := check(session, sql)
+	var releases []func()
+	defer func() {
+		session.Release()
+		for _, release := range releases {
+			release()
+		}
+	}()
+	statement, err := check(session, sql)
 	if err != nil {
 		return nil, err
 	}
 	result := &Result{}
-	if result.Tables, err = e.resolve(ctx, named); err != nil {
+	if result.Tables, err = e.resolve(ctx, statement.tables); err != nil {
 		return nil, err
 	}
-	for _, name := range result.Tables {
-		view, err := e.tables.View(ctx, name)
+	views := make([]*table.View, len(result.Tables))
+	for i, name := range result.Tables {
+		if views[i], err = e.tables.View(ctx, name); err != nil {
+			return nil, fmt.Errorf("table %q: %w", name, err)
+		}
+		result.TableRows += views[i].Rows()
+		result.FilesSkipped += len(views[i].Files)
+	}
+	// DuckDB still runs a bare count, over no rows, to give it its names and its errors.
+	counts := statement.onlyCounts()
+	if counts {
+		views[0] = &table.View{Schema: views[0].Schema}
+	}
+	conditions, err := statement.conditions(session, result.Tables, views)
+	if err != nil {
+		return nil, err
+	}
+	for i, name := range result.Tables {
+		t, release, err := fetch(ctx, views[i], conditions[i])
 		if err == nil {
-			err = session.Bind(name, duckTable(view))
+			releases = append(releases, release)
+			err = session.Bind(name, t)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("table %q: %w", name, err)
 		}
-		result.TableRows += view.Rows()
+		result.FilesRead += len(t.Files)
+		result.FilesSkipped -= len(t.Files)
 	}
 	rows, err := session.Query(sql)
 	if err != nil {
@@ -166,17 +194,34 @@ func (e *Engine) run(ctx context.Context, db *duck.DB, sql string) (*Result, err
 		if err = errors.Join(err, ctx.Err()); err != nil || len(chunk) == 0 {
 			return result, err
 		}
+		if counts {
+			for i := range chunk[0] {
+				chunk[0][i] = result.TableRows
+			}
+		}
 		result.Rows = append(result.Rows, chunk...)
 	}
 }
 
-func duckTable(v *table.View) duck.Table {
-	t := duck.Table{Schema: v.Schema}
-	for _, f := range v.Files {
-		t.Files = append(t.Files, duck.File{Path: f.Name(), Rows: f.Rows, Deleted: f.Deleted})
-	}
+// fetch returns a view without the files in which no row meets a condition. The rest are local until release is called.
+func fetch(ctx context.Context, v *table.View, condition lake.Condition) (t duck.Table, release func(), _ error) {
+	t.Schema = v.Schema
 	for _, h := range v.Hot {
 		t.Segments = append(t.Segments, duck.Segment{Batches: h.Batches, Deleted: h.Deleted})
 	}
-	return t
+	if len(v.Files) == 0 {
+		return t, func() {}, nil
+	}
+	var files []lake.File
+	matches := v.Lake.Matcher([]lake.Condition{condition})
+	for _, f := range v.Files {
+		if f.Deleted.Len() < f.Rows && matches(f.File) {
+			files, t.Files = append(files, f.File), append(t.Files, duck.File{Rows: f.Rows, Deleted: f.Deleted})
+		}
+	}
+	paths, release, err := v.Lake.Fetch(ctx, files)
+	for i, path := range paths {
+		t.Files[i].Path = path
+	}
+	return t, release, err
 }

@@ -60,7 +60,25 @@ func (f *fixture) Names(context.Context) ([]string, error) {
 func (f *fixture) View(_ context.Context, name string) (*table.View, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.views[name](), nil
+	v := *f.views[name]()
+	if v.Lake == nil {
+		v.Lake = plainFiles{}
+	}
+	return &v, nil
+}
+
+// plainFiles are local, and have no statistics.
+type plainFiles struct{}
+
+func (plainFiles) Matcher([]lake.Condition) func(lake.File) bool {
+	return func(lake.File) bool { return true }
+}
+
+func (plainFiles) Fetch(_ context.Context, files []lake.File) (paths []string, release func(), _ error) {
+	for _, f := range files {
+		paths = append(paths, f.Name())
+	}
+	return paths, func() {}, nil
 }
 
 func (f *fixture) set(name string, v *table.View) {
