@@ -130,7 +130,7 @@ func TestFilesAreSkipped(t *testing.T) {
 		"t WHERE id = 3": 1, "tarn.T WHERE 4 < t.ID": 1, "t WHERE id IN (1, 6)": 2, "t WHERE id = 9": 0, "t WHERE id > 4.5": 1,
 		"t WHERE id NOT BETWEEN 1 AND 4": 1, "t WHERE id = 1 OR s = 'd'": 2, "t WHERE id = 1 OR length(s) = 1": 3, "t WHERE id = '3'": 1,
 		"t WHERE s IS NULL": 1, "t WHERE s IS NOT NULL AND id + 1 > 0": 2, "t WHERE NOT ok": 1, "t WHERE ok = true": 1,
-		"t WHERE price BETWEEN 2 AND 2.105": 1, "t WHERE x < 1.5": 1, "t WHERE x > 10": 3,
+		"t WHERE price BETWEEN 2 AND 2.105": 1, "t WHERE x < 1.5": 1, "t WHERE x > 10": 1,
 		"t WHERE t.at > now() - INTERVAL 1 DAY": 1, "t WHERE t.at >= current_date - 1": 1, "t WHERE t.at::DATE = '2020-01-01'": 1,
 		"t WHERE t.at < '2020-01-02 01:00:00+02'": 1, "t WHERE t.at < date_trunc('day', TIMESTAMP '2020-01-02 08:00:00')": 1,
 		"t WHERE id > 100 * random() - 200": 3,
@@ -166,6 +166,19 @@ func TestFilesAreSkipped(t *testing.T) {
 	f.expect("SELECT s FROM t WHERE id = 3", "[[c]]")
 	if s.fetched != 1 || s.held != 0 {
 		t.Errorf("%d files were fetched, and %d fetches are not released", s.fetched, s.held)
+	}
+}
+
+func TestPartitionsAreSkipped(t *testing.T) {
+	f, schema := newFixture(t, Settings{}), schemaOf(field(1, "id", record.Long), field(2, "s", record.String))
+	s := f.stored("t")
+	// Each file's bounds span nearly all the values.
+	s.add("bucket(4,id)", numbered(schema, 0, 100))
+	s.add("bucket(3,s)", numbered(schema, 0, 100))
+	for where, want := range map[string]int{"id = 50": 1 + 3, "s = 's-50'": 4 + 1, "id = 50 AND s = 's-50'": 2, "id <> 50": 7, "id >= 50": 7} {
+		if pruned, whole, result := s.both("FROM t WHERE " + where); pruned != whole || result == nil || result.FilesRead != want {
+			t.Errorf("%s: want %d files read, got %+v\n got %s\nwant %s", where, want, result, pruned, whole)
+		}
 	}
 }
 

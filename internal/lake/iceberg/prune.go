@@ -12,54 +12,55 @@ import (
 
 // Matcher implements lake.Files. iceberg-go's evaluators are not exported, and do not order NaN as SQL does.
 func (t *table) Matcher(conditions []lake.Condition) func(lake.File) bool {
-	var specs []ice.PartitionSpec
-	if t.metadata != nil {
-		specs = t.metadata.PartitionSpecs()
-	}
-	test := compileCondition(lake.Condition{Of: conditions}, specs)
-	return func(f lake.File) bool {
-		entry, ok := f.Entry.(ice.DataFile)
-		return !ok || test(&fileFacts{entry: entry})
-	}
+	test := compileCondition(lake.Condition{Of: conditions})
+	return func(f lake.File) bool { return test(&fileFacts{dataFile: f.Entry.(*dataFile)}) }
 }
 
-// fileFacts asks an entry for each of its maps once at most, since it answers with a copy.
+// fileFacts is a file, and the statistics of the column that was last asked for, as a long IN list does again and again.
 type fileFacts struct {
-	entry              ice.DataFile
-	partition          map[int]any
-	nulls, nans        map[int]int64
-	lowerRaw, upperRaw map[int][]byte
-	// The bounds of the column that was last asked for, which a long IN list asks for again and again.
+	*dataFile
+	values       map[int]any // Of its partition, once they are needed.
 	id           int
+	nulls, nans  int64 // Negative if unknown.
 	lower, upper datum
 }
 
-func once[V any](m *map[int]V, get func() map[int]V) map[int]V {
-	if *m == nil {
-		*m = get()
+func (f *fileFacts) turnTo(id int, t arrow.DataType) {
+	if f.id == id {
+		return
 	}
-	return *m
+	f.id = id
+	f.nulls, f.nans = metricOf(f.from(nullsAt), id, (*avro).nextLong, -1), metricOf(f.from(nansAt), id, (*avro).nextLong, -1)
+	f.lower = decodeBound(t, metricOf(f.from(lowerAt), id, (*avro).nextBytes, nil))
+	f.upper = decodeBound(t, metricOf(f.from(upperAt), id, (*avro).nextBytes, nil))
+	// Such bounds come from a writer that sorts in another way, or that took NaN for a number.
+	if order, ok := f.lower.compare(f.upper); ok && order > 0 || !ok && arrow.IsFloating(t.ID()) {
+		f.lower, f.upper = datum{}, datum{}
+	}
 }
 
-func compileCondition(c lake.Condition, specs []ice.PartitionSpec) func(*fileFacts) bool {
+func metricOf[V any](a *avro, id int, next func(*avro) V, missing V) V {
+	found := missing
+	a.items(func() {
+		if key, v := a.nextLong(), next(a); key == int64(id) {
+			found = v
+		}
+	})
+	return found
+}
+
+func compileCondition(c lake.Condition) func(*fileFacts) bool {
 	if c.Test == lake.All || c.Test == lake.Any {
 		parts := make([]func(*fileFacts) bool, len(c.Of))
 		for i, part := range c.Of {
-			parts[i] = compileCondition(part, specs)
+			parts[i] = compileCondition(part)
 		}
 		decisive := c.Test == lake.Any
 		return func(f *fileFacts) bool {
 			return slices.ContainsFunc(parts, func(part func(*fileFacts) bool) bool { return part(f) == decisive }) == decisive
 		}
 	}
-	test := &columnTest{test: c.Test, id: record.FieldID(c.Field), dataType: c.Field.Type, value: datumOf(c.Value)}
-	for _, spec := range specs {
-		for _, field := range spec.Fields() {
-			if len(field.SourceIDs) == 1 && field.SourceID() == test.id {
-				test.project(spec.ID(), field)
-			}
-		}
-	}
+	test := &columnTest{test: c.Test, id: record.FieldID(c.Field), dataType: c.Field.Type, value: datumOf(c.Value), partitions: map[*spec][]partitionTest{}}
 	return func(f *fileFacts) bool { return test.byPartition(f) && test.byStatistics(f) }
 }
 
@@ -69,27 +70,26 @@ type columnTest struct {
 	id         int
 	dataType   arrow.DataType
 	value      datum
-	partitions []partitionTest
+	partitions map[*spec][]partitionTest // Filled as files bring their specs.
 }
 
 // partitionTest is what a columnTest implies for a field of one spec. Its value is unknown if that is only not to be null.
 type partitionTest struct {
-	spec, field int
-	test        lake.Test
-	value       datum
+	field int
+	test  lake.Test
+	value datum
 	// calendar marks a count of years, months, days or hours. Old writers were
 	// one off before 1970, and the hour of an "infinite" time overflows to there.
 	calendar bool
 }
 
-func (c *columnTest) project(spec int, field ice.PartitionField) {
-	p, value := partitionTest{spec: spec, field: field.FieldID, test: c.test}, c.value
+func (c *columnTest) project(field ice.PartitionField) (_ partitionTest, ok bool) {
+	p, value := partitionTest{field: field.FieldID, test: c.test}, c.value
 	usable := c.test != lake.NotEqual
 	switch field.Transform.(type) {
 	case ice.IdentityTransform:
 		p.value = value
-		c.partitions = append(c.partitions, p)
-		return
+		return p, true
 	case ice.BucketTransform:
 		usable = c.test == lake.Equal
 	case ice.TruncateTransform: // The lowest integers wrap around.
@@ -100,7 +100,7 @@ func (c *columnTest) project(spec int, field ice.PartitionField) {
 			value.integer--
 		}
 	default:
-		return
+		return p, false
 	}
 	switch c.test {
 	case lake.Less:
@@ -113,19 +113,32 @@ func (c *columnTest) project(spec int, field ice.PartitionField) {
 			p.value = datumOf(result.Val.Any())
 		}
 	}
-	c.partitions = append(c.partitions, p)
+	return p, true
 }
 
 func (c *columnTest) byPartition(f *fileFacts) bool {
-	for _, p := range c.partitions {
-		if p.spec != int(f.entry.SpecID()) {
-			continue
+	// A file may lack the column that its partition speaks of, and then reads as null.
+	if c.test == lake.IsNull {
+		return true
+	}
+	s := specOf(f.partition)
+	tests, known := c.partitions[s]
+	if !known {
+		for _, field := range s.fields {
+			if len(field.SourceIDs) != 1 || field.SourceID() != c.id {
+				continue
+			}
+			if p, ok := c.project(field.PartitionField); ok {
+				tests = append(tests, p)
+			}
 		}
-		stored, known := once(&f.partition, f.entry.Partition)[p.field]
-		// A file may lack the column that its partition speaks of, and then reads as null.
-		if !known || c.test == lake.IsNull {
-			continue
+		c.partitions[s] = tests
+	}
+	for _, p := range tests {
+		if f.values == nil {
+			f.values = f.Partition()
 		}
+		stored := f.values[p.field]
 		if _, isDate := stored.(ice.Date); isDate && !p.calendar && c.dataType.ID() != arrow.DATE32 {
 			continue // The column has become a timestamp.
 		}
@@ -137,27 +150,13 @@ func (c *columnTest) byPartition(f *fileFacts) bool {
 }
 
 func (c *columnTest) byStatistics(f *fileFacts) bool {
-	nulls, counted := once(&f.nulls, f.entry.NullValueCounts)[c.id]
-	switch {
+	switch f.turnTo(c.id, c.dataType); {
 	case c.test == lake.IsNull:
-		return !counted || nulls > 0
-	case counted && nulls == f.entry.Count():
+		return f.nulls != 0
+	case f.nulls == f.rows:
 		return false
-	case c.test == lake.NotNull:
+	case c.value.kind == floatKind && f.nans != 0 && (c.test == lake.Greater || c.test == lake.AtLeast || c.test == lake.NotEqual):
 		return true
-	case c.value.kind == floatKind && (c.test == lake.Greater || c.test == lake.AtLeast || c.test == lake.NotEqual):
-		if nans, counted := once(&f.nans, f.entry.NaNValueCounts)[c.id]; !counted || nans > 0 {
-			return true
-		}
-	}
-	if f.id != c.id {
-		f.id = c.id
-		f.lower = decodeBound(c.dataType, once(&f.lowerRaw, f.entry.LowerBoundValues)[c.id])
-		f.upper = decodeBound(c.dataType, once(&f.upperRaw, f.entry.UpperBoundValues)[c.id])
-		// Such bounds come from a writer that sorts in another way, or that took NaN for a number.
-		if order, ok := f.lower.compare(f.upper); ok && order > 0 || !ok && c.value.kind == floatKind {
-			f.lower, f.upper = datum{}, datum{}
-		}
 	}
 	return mayHold(c.test, c.value, f.lower, f.upper)
 }
