@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/tarnstream/tarn/internal/failure"
 )
 
 // entry is one key of a mapping.
@@ -107,8 +109,8 @@ func unknownKey(key string, v reflect.Value) string {
 	fields, _ := fieldsOf(v)
 	keys := slices.Sorted(maps.Keys(fields))
 	word := strings.ToLower(key[:min(len(key), 64)])
-	nearest := slices.MinFunc(keys, func(a, b string) int { return editDistance(word, a) - editDistance(word, b) })
-	if editDistance(word, nearest) <= max(len(word), len(nearest))/2 {
+	nearest := slices.MinFunc(keys, func(a, b string) int { return failure.EditDistance(word, a) - failure.EditDistance(word, b) })
+	if failure.EditDistance(word, nearest) <= max(len(word), len(nearest))/2 {
 		return fmt.Sprintf("unknown key %q; did you mean %q?", key, nearest)
 	}
 	return fmt.Sprintf("unknown key %q; the keys here are %s", key, strings.Join(keys, ", "))
@@ -129,22 +131,4 @@ func pathTo(key string, v reflect.Value) string {
 		}
 	}
 	return ""
-}
-
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/tarnstream/tarn/internal/duck"
+	"github.com/tarnstream/tarn/internal/failure"
 )
 
 // maxListedTables is how many tables an error names.
@@ -67,27 +68,9 @@ func nearest(name string, names []string) string {
 		if len(name) > len(folded)+limit {
 			continue
 		}
-		if d := editDistance(name, folded); d <= limit {
+		if d := failure.EditDistance(name, folded); d <= limit {
 			best, limit = candidate, d-1
 		}
 	}
 	return best
-}
-
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

@@ -20,6 +20,9 @@ func (t *table) Commit(ctx context.Context, change lake.Change) (lake.Table, err
 	}
 	schema, isNew := t.schemaFor(change)
 	e, err := t.evolve(change.Schema, schema)
+	if err == nil && isNew {
+		err = e.checkNames()
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -41,6 +44,8 @@ func (t *table) Commit(ctx context.Context, change lake.Change) (lake.Table, err
 		// A copy, because a catalog in this process writes to it.
 		added := ice.NewSchemaWithIdentifiers(schema.ID, schema.IdentifierFieldIDs, schema.Fields()...)
 		updates = append(updates, icetable.NewAddSchemaUpdate(added), icetable.NewSetCurrentSchemaUpdate(lastAdded))
+	} else if t.metadata != nil && schema.ID != t.metadata.CurrentSchema().ID {
+		updates = append(updates, icetable.NewSetCurrentSchemaUpdate(schema.ID))
 	}
 	updates = append(append(updates, e.updates...),
 		icetable.NewAddSnapshotUpdate(snapshot),
@@ -129,8 +134,7 @@ func (t *table) schemaFor(change lake.Change) (schema *ice.Schema, isNew bool) {
 	}
 	for _, old := range known {
 		if old.Equals(schema) {
-			schema.ID = old.ID
-			break
+			return old, false
 		}
 		schema.ID = max(schema.ID, old.ID+1)
 	}

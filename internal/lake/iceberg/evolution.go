@@ -33,13 +33,11 @@ func (t *table) evolve(fields *arrow.Schema, schema *ice.Schema) (*evolution, er
 	if wanted := t.layout.FormatVersion; wanted != 0 && wanted < e.version {
 		return nil, failure.Fatalf("table %s has format version %d, and Iceberg has no way back to %d; remove format_version, or choose another table.name", t.name, e.version, wanted)
 	}
-	var order []icetable.SortField
+	current, orders := icetable.UnsortedSortOrderID, []icetable.SortOrder{icetable.UnsortedSortOrder}
 	if m := t.metadata; m != nil {
 		e.specs = append([]ice.PartitionSpec{m.PartitionSpec()}, slices.DeleteFunc(slices.Clone(m.PartitionSpecs()), func(s ice.PartitionSpec) bool { return s.ID() == m.DefaultPartitionSpec() })...)
 		e.lastFieldID = max(e.lastFieldID, *m.LastPartitionSpecID())
-		for _, f := range m.SortOrder().Fields() {
-			order = append(order, f)
-		}
+		current, orders = m.DefaultSortOrder(), m.SortOrders()
 	}
 	partition, err := e.want(columnsOf(fields.Fields(), "", ""))
 	if err != nil {
@@ -51,14 +49,29 @@ func (t *table) evolve(fields *arrow.Schema, schema *ice.Schema) (*evolution, er
 	if e.spec.id != e.specs[0].ID() {
 		e.updates = append(e.updates, icetable.NewSetDefaultSpecUpdate(e.spec.id))
 	}
-	if !slices.EqualFunc(order, e.order, icetable.SortField.Equals) {
-		sorted, err := icetable.NewSortOrder(min(len(e.order), icetable.InitialSortOrderID), e.order)
-		if err != nil {
-			return nil, failure.Fatalf("table %s cannot take its sort order: %w; set sort_by", t.name, err)
+	return e, e.setOrder(current, orders)
+}
+
+// setOrder adds no order twice: a REST catalog then does not count it as the last added.
+func (e *evolution) setOrder(current int, known []icetable.SortOrder) error {
+	for _, order := range known {
+		var fields []icetable.SortField
+		for _, f := range order.Fields() {
+			fields = append(fields, f)
 		}
-		e.updates = append(e.updates, icetable.NewAddSortOrderUpdate(&sorted), icetable.NewSetDefaultSortOrderUpdate(lastAdded))
+		if slices.EqualFunc(fields, e.order, icetable.SortField.Equals) {
+			if order.OrderID() != current {
+				e.updates = append(e.updates, icetable.NewSetDefaultSortOrderUpdate(order.OrderID()))
+			}
+			return nil
+		}
 	}
-	return e, nil
+	order, err := icetable.NewSortOrder(min(len(e.order), icetable.InitialSortOrderID), e.order)
+	if err != nil {
+		return failure.Fatalf("table %s cannot take its sort order: %w; set sort_by", e.table.name, err)
+	}
+	e.updates = append(e.updates, icetable.NewAddSortOrderUpdate(&order), icetable.NewSetDefaultSortOrderUpdate(lastAdded))
+	return nil
 }
 
 // want sets the order and returns the partition fields. Until there are columns to check them against, there may be none.
@@ -144,14 +157,17 @@ func (e *evolution) nameFor(f ice.PartitionField, others []ice.PartitionField) s
 	}
 }
 
-// clash returns the name of a field of s that a column other than its source has too, or "".
-func (e *evolution) clash(s ice.PartitionSpec) string {
-	for _, f := range s.Fields() {
-		if c, ok := e.schema.FindFieldByName(f.Name); ok && c.ID != f.SourceID() {
-			return f.Name
+// checkNames refuses a column with the name of a partition field whose source is another. Iceberg's Java library would not load the table.
+func (e *evolution) checkNames() error {
+	for _, s := range e.specs {
+		for _, f := range s.Fields() {
+			_, hasSource := e.schema.FindFieldByID(f.SourceID())
+			if c, ok := e.schema.FindFieldByName(f.Name); ok && hasSource && c.ID != f.SourceID() {
+				return failure.Fatalf("table %s: column %s has the name of a partition field, which Iceberg forbids; run tarn reingest", e.table.name, f.Name)
+			}
 		}
 	}
-	return ""
+	return nil
 }
 
 func (e *evolution) bind(of ice.PartitionSpec) (*spec, error) {

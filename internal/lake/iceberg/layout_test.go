@@ -328,7 +328,8 @@ func TestLayoutEvolves(t *testing.T) {
 	}
 	rowIDs := s.scan("_row_id", icetable.WithRowLineage())
 	s.equal("distinct row ids", len(slices.Compact(slices.Clone(rowIDs))), len(s.want))
-	s.with(`{"PartitionBy":["region"]}`).commit(lake.Change{Add: s.insert(25)})
+	s.with(`{"PartitionBy":["region"],"SortBy":["id desc"]}`).commit(lake.Change{Add: s.insert(25)})
+	s.equal("order", s.theirs().SortOrder().OrderID(), 1)
 	s.equal("specs", len(s.theirs().Metadata().PartitionSpecs()), 3)
 	s.equal("row ids", s.scan("_row_id", icetable.WithRowLineage()), append(rowIDs, 11))
 
@@ -409,7 +410,7 @@ func TestTakingOverFilesFromBeside(t *testing.T) {
 		beside.commit(lake.Change{Add: beside.insert(4, 5, 7)})
 		beside.commit(lake.Change{Deletes: beside.delete(4)})
 
-		built := beside.table.State()
+		built, before := beside.table.State(), s.theirs().CurrentSnapshot().SnapshotID
 		s.schema, s.want = beside.schema, beside.want
 		s.commit(lake.Change{Add: built.Data, Deletes: built.Deletes, Remove: s.table.State().Data})
 		s.check(icetable.OpOverwrite, 1)
@@ -418,10 +419,6 @@ func TestTakingOverFilesFromBeside(t *testing.T) {
 		s.equal("partition", s.fileOf(10).Partition.Key, s.fileOf(7).Partition.Key)
 		s.equal("files", len(s.table.State().Data), 3)
 		s.equal("order", sure(s.table.Arrange(s.schema)).SortBy, []lake.SortColumn{{Column: 1, NullsFirst: true}})
-		for _, spec := range s.theirs().Metadata().PartitionSpecs() {
-			for _, f := range spec.Fields() {
-				s.equal("a field that Java refuses", f.Name == "region", false)
-			}
-		}
+		s.equal("ids before the swap", s.scan("id", icetable.WithSnapshotID(before)), []int64{2, 3})
 	}
 }

@@ -63,9 +63,6 @@ func (e *evolution) writeSnapshot(ctx context.Context, change lake.Change) (*ice
 		return nil, nil, err
 	}
 	w.carry(leaves)
-	if err := w.dropClashingSpecs(); err != nil {
-		return nil, nil, err
-	}
 	if err := w.writeManifests(ctx); err != nil {
 		return nil, nil, err
 	}
@@ -148,27 +145,6 @@ func (w *snapshotWriter) widens(s *spec) bool {
 		after, has := w.schema.FindTypeByID(f.SourceID())
 		return had && has && !before.Equals(after)
 	})
-}
-
-// dropClashingSpecs removes each spec with a field that has the name of a column
-// other than its source. Iceberg's Java library does not load a table that has one.
-func (w *snapshotWriter) dropClashingSpecs() error {
-	for _, s := range w.specs {
-		name := w.clash(s)
-		if name == "" {
-			continue
-		}
-		data, deletes := kind{s.ID(), false}, kind{s.ID(), true}
-		if s.ID() == w.spec.id ||
-			slices.ContainsFunc(w.manifests, func(m manifest) bool { return int(m.file.PartitionSpecID()) == s.ID() }) ||
-			slices.ContainsFunc(slices.Concat(w.pending[data], w.pending[deletes]), func(e entry) bool { return e.status != ice.EntryStatusDELETED }) {
-			return failure.Fatalf("table %s: column %s has the name of a partition field, which Iceberg forbids; run tarn reingest", w.table.name, name)
-		}
-		delete(w.pending, data)
-		delete(w.pending, deletes)
-		w.updates = append(w.updates, icetable.NewRemoveSpecUpdate([]int{s.ID()}))
-	}
-	return nil
 }
 
 func (w *snapshotWriter) writeManifests(ctx context.Context) error {
