@@ -18,6 +18,7 @@ import (
 	icetable "github.com/apache/iceberg-go/table"
 
 	"github.com/tarnstream/tarn/internal/lake"
+	"github.com/tarnstream/tarn/internal/lake/iceberg"
 	"github.com/tarnstream/tarn/internal/lake/laketest"
 	"github.com/tarnstream/tarn/internal/lake/store"
 	"github.com/tarnstream/tarn/internal/record"
@@ -163,6 +164,7 @@ func TestRandomHistoriesStayWholeAndLeaveNothing(t *testing.T) {
 	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			r, p := rand.New(rand.NewPCG(seed, 0)), newPast(t, nil)
+			p.table = p.table.With(lake.Layout{FormatVersion: 2 + int(seed%2)})
 			p.replace("l")
 			held := map[int64][]lake.File{}
 			for range 45 {
@@ -267,6 +269,32 @@ func TestExpirySpares(t *testing.T) {
 	}
 }
 
+func TestAPuffinFileGoesWithItsLastUse(t *testing.T) {
+	p := newPast(t, nil)
+	p.table = p.table.With(lake.Layout{FormatVersion: 3})
+	a, b := p.write(), p.write()
+	vector := func(of lake.File) lake.File {
+		var rows record.RowSetBuilder
+		rows.Add(1)
+		f, err := p.table.WriteDeletes(t.Context(), of, rows.Snapshot())
+		p.ok(err)
+		return f
+	}
+	shared, statistics := vector(a), strings.TrimSuffix(a.Location, "parquet")+"stats"
+	first := p.commit(lake.Change{Add: []lake.File{a, b}, Deletes: []lake.File{shared, iceberg.Relocated(vector(b), shared.Location)}, Ledger: "l"})
+	second := p.commit(lake.Change{Deletes: []lake.File{vector(a)}, Ledger: "l"})
+	p.commit(lake.Change{Deletes: []lake.File{vector(b)}, Ledger: "l"})
+	p.alter(pointRef("tag", second, icetable.TagRef),
+		icetable.NewSetStatisticsUpdate(icetable.StatisticsFile{SnapshotID: first, StatisticsPath: statistics, BlobMetadata: []icetable.BlobMetadata{}}))
+	if got := p.expire(everything()).Locations; slices.Contains(got, shared.Location) || !slices.Contains(got, statistics) {
+		t.Errorf("with one vector still in use, the garbage is %v", got)
+	}
+	p.alter(icetable.NewRemoveSnapshotRefUpdate("tag"))
+	if got := p.expire(everything()).Locations; !slices.Contains(got, shared.Location) {
+		t.Errorf("with no vector in use, the garbage is %v", got)
+	}
+}
+
 func TestGarbageDatesFromWhenItLeft(t *testing.T) {
 	// A bubble's clock moves only when all sleep.
 	synctest.Test(t, func(t *testing.T) {
@@ -328,7 +356,9 @@ func TestFilesOfOtherTablesStay(t *testing.T) {
 	beside.audit()
 	far.audit()
 
-	// This one shares the location, and is in no catalog that we know.
+	// This one has lived inside the location, now shares it, and is in no catalog that we know.
+	far.alter(icetable.NewSetLocationUpdate(home + "/data/inner"))
+	far.write()
 	far.alter(icetable.NewSetLocationUpdate(strings.Replace(home, "file://", "file:", 1)))
 	far.replace("l")
 	p.ok(p.catalog.Lake().Drop(t.Context(), far.name))
