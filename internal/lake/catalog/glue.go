@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	icecatalog "github.com/apache/iceberg-go/catalog"
@@ -46,6 +47,9 @@ func newGlue(s Settings, files store.Store) (*pointers, error) {
 
 func glueRefusal(err error) error {
 	status, code := cloud.AWSAnswer(err)
+	if strings.Contains(err.Error(), "is not an iceberg table") { // iceberg-go has no type for it.
+		return failure.Fatalf("%w; choose another table.name", err)
+	}
 	if status == 0 {
 		if err = secure.TransportError("Glue", "catalog.glue.endpoint", err); failure.ClassOf(err) == failure.Fatal {
 			return err

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	icecatalog "github.com/apache/iceberg-go/catalog"
+	iceio "github.com/apache/iceberg-go/io"
 	icetable "github.com/apache/iceberg-go/table"
 
 	"github.com/tarnstream/tarn/internal/failure"
@@ -46,6 +47,8 @@ func (p *pointers) do(ctx context.Context, call func(context.Context, icecatalog
 		}
 		if err == nil || failure.IsClassified(err) {
 			return err
+		} else if errors.Is(err, iceio.ErrIOSchemeNotFound) {
+			return failure.Fatalf("%w; tarn knows the stores s3://, gs://, abfss:// and local folders, so choose another table.name", err)
 		}
 		fatal := p.refusal(err)
 		if fatal == nil {

@@ -33,6 +33,7 @@ type site struct {
 	mu               sync.Mutex
 	location         string
 	staged           icetable.Metadata // Nil unless the table awaits its first commit.
+	dropped          bool              // location is that of a table which the catalog no longer has.
 	grant            *cloud.Grant
 	renewAt, expires time.Time // Zero if the grant does not end.
 }
@@ -55,26 +56,36 @@ func (r *rest) site(id icetable.Identifier) *site {
 func (r *rest) Around(location string) store.Store {
 	r.sitesMu.Lock()
 	defer r.sitesMu.Unlock()
-	found, longest := r.files, 0
+	found, best := r.files, 0
 	for _, s := range r.sites {
-		if home := s.Location(); len(home) > longest && strings.HasPrefix(location, home+"/") {
-			found, longest = s.Store, len(home)
+		home, dropped := s.where()
+		rank := len(home) + 1 // The innermost serves, and a dropped one only if no other does.
+		if dropped {
+			rank = 1
+		}
+		if home != "" && rank > best && strings.HasPrefix(location, home+"/") {
+			found, best = s.Store, rank
 		}
 	}
 	return found
 }
 
 func (s *site) Location() string {
+	location, _ := s.where()
+	return location
+}
+
+func (s *site) where() (location string, dropped bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.location
+	return s.location, s.dropped
 }
 
 // learn takes in an answer about the table. That to a commit has no grant.
 func (s *site) learn(location string, grant *cloud.Grant, staged icetable.Metadata) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.location, s.staged = strings.TrimSuffix(location, "/"), staged
+	s.location, s.staged, s.dropped = strings.TrimSuffix(location, "/"), staged, false
 	if grant == nil {
 		return
 	}
@@ -87,13 +98,11 @@ func (s *site) learn(location string, grant *cloud.Grant, staged icetable.Metada
 	}
 }
 
-// gone forgets a table that the catalog no longer has. The next of its name gets a place of its own.
+// gone notes that the catalog has no such table. The next of its name gets a place of its own.
 func (s *site) gone() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.staged == nil {
-		s.location = ""
-	}
+	s.dropped = s.staged == nil
 }
 
 func (s *site) take(ctx context.Context) (release func(), _ error) {
@@ -111,7 +120,7 @@ func (s *site) Place(ctx context.Context, at string) error {
 		return err
 	}
 	defer release()
-	if known := s.Location(); known != "" && (at == "" || at == known) {
+	if known, dropped := s.where(); known != "" && !dropped && (at == "" || at == known) {
 		return nil
 	}
 	return s.stage(ctx, at)

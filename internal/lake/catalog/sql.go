@@ -51,7 +51,7 @@ func newPostgres(s Settings, files store.Store) (*pointers, error) {
 	}))
 	db.SetMaxOpenConns(maxConnections)
 	db.SetMaxIdleConns(maxConnections)
-	db.SetConnMaxIdleTime(5 * time.Minute)
+	db.SetConnMaxLifetime(5 * time.Minute) // So that they leave a primary which has become a standby.
 
 	connect := func(ctx context.Context) (icecatalog.Catalog, error) {
 		// Asked first, since CREATE TABLE IF NOT EXISTS needs the right to create even if it does.

@@ -4,13 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 	"gocloud.dev/blob/azureblob"
@@ -28,7 +31,24 @@ func (s *Store) openAzure(ctx context.Context, r root, settings Azure) (*bucket,
 		_, err := client.NewBlockBlobClient(key).UploadFile(ctx, from, &blockblob.UploadFileOptions{Concurrency: partsAtOnce})
 		return err
 	}
-	return &bucket{Bucket: opened, upload: upload, answer: azureAnswer}, err
+	b := newBucket(opened, upload, azureAnswer)
+	// The library respells a name that holds %, as those of Spark's partitions do, and would not find it.
+	b.remove = func(ctx context.Context, key string) error {
+		_, err := client.NewBlobClient(key).Delete(ctx, nil)
+		return err
+	}
+	b.read = func(ctx context.Context, key string, offset, length int64) (io.ReadCloser, int64, error) {
+		reply, err := client.NewBlobClient(key).DownloadStream(ctx, &azblob.DownloadStreamOptions{Range: azblob.HTTPRange{Offset: offset, Count: max(length, 0)}})
+		if err != nil {
+			return nil, 0, err
+		}
+		sizeBytes := *cmp.Or(reply.ContentLength, new(int64))
+		if _, whole, ranged := strings.Cut(*cmp.Or(reply.ContentRange, new("")), "/"); ranged {
+			sizeBytes, _ = strconv.ParseInt(whole, 10, 64) // The caller checks it against what arrives.
+		}
+		return reply.Body, sizeBytes, nil
+	}
+	return b, err
 }
 
 func (a Azure) client(r root, core azcore.ClientOptions) (*container.Client, error) {

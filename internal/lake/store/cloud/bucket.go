@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/http"
 	"os"
@@ -20,11 +21,27 @@ const quickTries = 3
 
 // bucket is a connection to one root.
 type bucket struct {
-	*blob.Bucket
-	// upload reads from the file as it sends, where the library's writers would hold megabytes for each upload.
-	upload func(ctx context.Context, key string, from *os.File, sizeBytes int64) error
+	list func(ctx context.Context, token []byte, size int, _ *blob.ListOptions) (page []*blob.ListObject, next []byte, _ error)
+	// read returns a range, and the size of the whole file. A length of -1 is all.
+	read   func(ctx context.Context, key string, offset, length int64) (_ io.ReadCloser, sizeBytes int64, _ error)
+	remove func(ctx context.Context, key string) error
+	upload uploader
 	// answer finds the server's reply in an error.
 	answer func(error) answer
+}
+
+// uploader reads from the file as it sends, where the library's writers would hold megabytes for each upload.
+type uploader func(ctx context.Context, key string, from *os.File, sizeBytes int64) error
+
+func newBucket(opened *blob.Bucket, upload uploader, answer func(error) answer) *bucket {
+	read := func(ctx context.Context, key string, offset, length int64) (io.ReadCloser, int64, error) {
+		r, err := opened.NewRangeReader(ctx, key, offset, length, nil)
+		if err != nil {
+			return nil, 0, err
+		}
+		return r, r.Size(), nil
+	}
+	return &bucket{list: opened.ListPage, read: read, remove: opened.Delete, upload: upload, answer: answer}
 }
 
 // answer is a server's refusal. Its own words are left out, since they may repeat a signature.
@@ -46,7 +63,13 @@ type connections struct {
 
 type connectionKey struct {
 	root
-	access [3]string // A grant may have other credentials for other folders.
+	endpoint Endpoint
+	region   string
+	keys     [3]string // A grant may have others for other folders.
+}
+
+func (s Settings) keys() [3]string {
+	return [3]string{s.S3.AccessKeyID + s.S3.SessionToken, s.GCS.token, s.Azure.SASToken}
 }
 
 type connection struct {
@@ -107,11 +130,11 @@ func (a answer) String() string {
 func (s *Store) connect(ctx context.Context, r root, location string, grant *Grant, refused *bucket) (*bucket, error) {
 	settings, owner := s.settings, &s.connections
 	if grant != nil {
-		if settings = settings.with(grant.properties(location), r); settings == s.settings {
+		if settings = settings.with(grant.properties(location), r); settings.keys() == s.settings.keys() {
 			owner, grant = &s.plain.connections, nil // Hundreds of tables need not each search for credentials.
 		}
 	}
-	c := owner.find(connectionKey{r, [3]string{settings.S3.AccessKeyID + settings.S3.SessionToken, settings.GCS.token, settings.Azure.SASToken}}, grant)
+	c := owner.find(connectionKey{r, settings.S3.Endpoint + settings.GCS.Endpoint, settings.S3.Region, settings.keys()}, grant)
 	select {
 	case c.turn <- struct{}{}:
 		defer func() { <-c.turn }()

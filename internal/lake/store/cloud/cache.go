@@ -160,12 +160,15 @@ func (c *Cache) keep(location string, scratch *os.File, sizeBytes int64) {
 func (c *Cache) open(location string) *os.File {
 	name := nameOf(location)
 	c.mu.Lock()
-	if e := c.entries[name]; e != nil {
+	e := c.entries[name]
+	if e != nil {
 		c.use(e)
 	}
 	c.mu.Unlock()
-	f, err := os.Open(filepath.Join(c.dir, name))
-	if err != nil && c.lender != "" {
+	var f *os.File
+	if e != nil && c.holds(e) {
+		f, _ = os.Open(filepath.Join(c.dir, name))
+	} else if c.lender != "" {
 		f, _ = os.Open(filepath.Join(c.lender, name))
 	}
 	return f

@@ -46,7 +46,7 @@ func (s *Store) openGCS(ctx context.Context, r root, settings GCS) (*bucket, err
 		// Without a buffer it is one request, which lands whole or not at all.
 		return opened.Upload(ctx, key, io.NewSectionReader(from, 0, sizeBytes), &blob.WriterOptions{BufferSize: -1, ContentType: "application/octet-stream"})
 	}
-	return &bucket{Bucket: opened, upload: upload, answer: gcsAnswer}, err
+	return newBucket(opened, upload, gcsAnswer), err
 }
 
 func (g GCS) tokens(ctx context.Context) (oauth2.TokenSource, error) {

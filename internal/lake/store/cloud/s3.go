@@ -45,7 +45,7 @@ func (s *Store) openS3(ctx context.Context, r root, settings S3) (*bucket, error
 		})
 	})
 	opened, err := s3blob.OpenBucket(ctx, client, r.name, nil)
-	return &bucket{Bucket: opened, upload: s3Uploader{client, &r.name, s.partBytes, s.timeout}.upload, answer: s3Answer}, err
+	return newBucket(opened, s3Uploader{client, &r.name, s.partBytes, s.timeout}.upload, s3Answer), err
 }
 
 func s3Answer(err error) answer {

@@ -139,7 +139,7 @@ func (s *Store) Remove(ctx context.Context, location string) error {
 	if store.IsLocal(location) {
 		return s.local.Remove(ctx, location)
 	}
-	return s.do(ctx, "delete", location, func(b *bucket, key string) error { return b.Delete(ctx, key) })
+	return s.do(ctx, "delete", location, func(b *bucket, key string) error { return b.remove(ctx, key) })
 }
 
 // List implements store.Store.
@@ -154,7 +154,7 @@ func (s *Store) List(ctx context.Context, folder string) iter.Seq2[store.Object,
 			var page []*blob.ListObject
 			from := token
 			err := s.do(ctx, "list", folder, func(b *bucket, _ string) (err error) {
-				page, token, err = b.ListPage(ctx, from, listPageFiles, &blob.ListOptions{Prefix: prefix})
+				page, token, err = b.list(ctx, from, listPageFiles, &blob.ListOptions{Prefix: prefix})
 				return err
 			})
 			if err != nil {
@@ -187,14 +187,14 @@ func (s *Store) download(ctx context.Context, location string, to *os.File, offs
 		return io.Copy(diskWriter{to}, f)
 	}
 	err = s.do(ctx, "read", location, func(b *bucket, key string) error {
-		r, err := b.NewRangeReader(ctx, key, offset, length, nil)
+		r, whole, err := b.read(ctx, key, offset, length)
 		if err != nil && offset == 0 && b.answer(err).status == http.StatusRequestedRangeNotSatisfiable {
 			return nil // It is empty.
 		} else if err != nil {
 			return err
 		}
 		defer func() { _ = r.Close() }()
-		sizeBytes = r.Size()
+		sizeBytes = whole
 		want := sizeBytes - offset
 		if length >= 0 {
 			want = min(want, length)
