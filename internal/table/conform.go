@@ -27,7 +27,8 @@ func (s *Shard) conform(b *cdc.Batch, key []string) (*conformed, error) {
 		if cdc.IsMeta(f.Name) {
 			meta = append(meta, f)
 		} else {
-			user = append(user, f)
+			// Another engine adds its columns last, and the source's must come before tarn's own.
+			user, next.changed = append(user, f), next.changed || len(meta) > 0
 		}
 	}
 	user, err := next.mergeFields(user, b.Row, "", isReserved)
