@@ -33,17 +33,23 @@ func Expire(ctx context.Context, base lake.Table, keep lake.Keep) (lake.Table, c
 // Age is where a table's partitions stood at a time. Rows do not say when they were committed; this does, roughly.
 type Age struct {
 	Time    time.Time `json:"time"`
-	Offsets []int64   `json:"offsets"`
+	Offsets []int64   `json:"offsets,omitempty"`
 }
 
 // NoteAge keeps the few ages that it takes to tell, a quarter late at most, which offsets were committed more than ttl ago.
-func (l *Ledger) NoteAge(now time.Time, ttl time.Duration) {
+// It is called before each commit, with the one before.
+func (l *Ledger) NoteAge(last *Ledger, now time.Time, ttl time.Duration) {
 	for len(l.Ages) > 1 && now.Sub(l.Ages[1].Time) >= ttl {
 		l.Ages = l.Ages[1:]
 	}
-	if n := len(l.Ages); n == 0 || now.Sub(l.Ages[n-1].Time) >= ttl/4 {
-		l.Ages = append(slices.Clone(l.Ages), Age{now.UTC().Truncate(time.Second).Add(time.Second), l.nextOffsets()})
+	if n := len(l.Ages); n == 0 && !last.Time.IsZero() || n > 0 && now.Sub(l.Ages[n-1].Time) >= ttl/4 {
+		l.Ages = append(slices.Clone(l.Ages), Age{last.Time, last.nextOffsets()})
 	}
+}
+
+// RestartAges is for when an offset that was committed long ago may have left a new tombstone.
+func (l *Ledger) RestartAges(now time.Time) {
+	l.Ages = []Age{{Time: now.UTC().Truncate(time.Millisecond)}}
 }
 
 // CommittedBy implements compact.Held's.

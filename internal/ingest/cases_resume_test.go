@@ -3,84 +3,14 @@ package ingest_test
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	icetable "github.com/apache/iceberg-go/table"
-
 	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/ingest"
-	"github.com/tarnstream/tarn/internal/lake"
-	"github.com/tarnstream/tarn/internal/lake/iceberg"
-	"github.com/tarnstream/tarn/internal/lake/laketest"
-	"github.com/tarnstream/tarn/internal/record"
 	"github.com/tarnstream/tarn/internal/registry"
 )
-
-// otherEngine commits as an engine that knows nothing of ledgers: it writes none, and leaves the properties alone.
-type otherEngine struct{ *laketest.Catalog }
-
-func (e otherEngine) CommitTable(ctx context.Context, id icetable.Identifier, requirements []icetable.Requirement, updates []icetable.Update) (icetable.Metadata, string, error) {
-	updates = slices.DeleteFunc(updates, func(u icetable.Update) bool { return u.Action() == icetable.UpdateSetProperties })
-	return e.Catalog.CommitTable(ctx, id, requirements, updates)
-}
-
-// compactAndExpire rewrites the live rows, but for the first lose of them, as one file, and expires every earlier snapshot and its data.
-func (s *site) compactAndExpire(lose int, key ...string) {
-	s.t.Helper()
-	ctx, catalog := s.t.Context(), s.world.Catalog(nil)
-	table, err := iceberg.New(otherEngine{catalog}, catalog.Files, "/warehouse").Load(ctx, topic)
-	s.must(err)
-	state := table.State()
-	deleted, err := table.ReadDeletes(ctx)
-	s.must(err)
-	var columns []*record.Column
-	for _, f := range state.Schema.Fields() {
-		columns = append(columns, record.NewColumn(f.Type))
-	}
-	for _, file := range state.Data {
-		position := 0
-		s.must(table.Read(ctx, file, state.Schema.Fields(), func(arrays []arrow.Array) error {
-			var keep []int32
-			for i := range arrays[0].Len() {
-				if !deleted[file.Location].Has(position + i) {
-					if lose--; lose < 0 {
-						keep = append(keep, int32(i))
-					}
-				}
-			}
-			position += arrays[0].Len()
-			for i, c := range columns {
-				c.AppendRows(arrays[i], keep)
-			}
-			return nil
-		}))
-	}
-	compacted, err := table.WriteData(ctx, state.Schema, lake.Partition{}, func(add func([]arrow.Array) error) error {
-		var arrays []arrow.Array
-		for _, c := range columns {
-			arrays = append(arrays, c.Borrow())
-		}
-		return add(arrays)
-	})
-	s.must(err)
-	var expired []int64
-	for _, snapshot := range s.metadata().Snapshots() {
-		expired = append(expired, snapshot.SnapshotID)
-	}
-	_, err = table.Commit(ctx, lake.Change{Schema: state.Schema, Key: key, Add: []lake.File{compacted}, Remove: state.Data})
-	s.must(err)
-	s.update(icetable.NewRemoveSnapshotsUpdate(expired, false))
-	for _, file := range slices.Concat(state.Data, state.Deletes) {
-		s.must(catalog.Files.Remove(ctx, file.Location))
-	}
-	if table, err = table.Reload(ctx); err != nil || table.State().Ledger != "" {
-		s.t.Fatalf("a ledger is left in the table's history (%v)", err)
-	}
-}
 
 // land sends messages, and commits them from a new process.
 func (s *site) land(messages ...message) {

@@ -35,7 +35,7 @@ func (w *writer) freeze() *flush {
 		f.delivered = false
 	}
 	if w.shard.Upserts() {
-		w.ledger.NoteAge(time.Now(), time.Duration(w.run.Table.TombstoneTTL))
+		w.ledger.NoteAge(&w.committed, time.Now(), time.Duration(w.run.Table.TombstoneTTL))
 	}
 	ledger := w.ledger.Clone()
 	ledger.Memo = f.seal.Memo

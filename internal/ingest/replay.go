@@ -231,7 +231,7 @@ func (r *replay) replayLetter(ctx context.Context, w *writer, l *deadletter.Lett
 	defer w.mu.Unlock()
 	result := w.shard.Replay(l.Partition, change)
 	if !batch.Ops[0].HasRow() {
-		w.ledger.Ages = nil // Its tombstone is new, whatever its offset says.
+		w.ledger.RestartAges(time.Now())
 	}
 	outcome, count := "applied", &r.Applied
 	if result.Stale > 0 {

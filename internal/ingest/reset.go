@@ -112,7 +112,8 @@ func (t *tableRun) reset(ctx context.Context, to target, reset *commit.Reset, dr
 	if err := w.supersede(ctx, &ledger, rewound, log); err != nil {
 		return err
 	}
-	ledger.Resets, ledger.Ages = append(slices.Clone(ledger.Resets), *reset), nil
+	ledger.Resets = append(slices.Clone(ledger.Resets), *reset)
+	ledger.RestartAges(reset.Time)
 	if err := w.shard.Rewind(ctx, w.table, rewound); err != nil {
 		return err
 	}

@@ -70,9 +70,19 @@ type simOutages struct {
 	catalog, disk, source atomic.Bool
 	loseReply             atomic.Bool // Of the next commit.
 	failStep              atomic.Int64
+	hold                  atomic.Pointer[simHold]
 }
 
-func (o *simOutages) hook(step, _ string) error {
+// A simHold makes one read of a data file wait.
+type simHold struct {
+	left    atomic.Int64
+	release chan struct{}
+}
+
+func (o *simOutages) hook(step, path string) error {
+	if held := o.hold.Load(); held != nil && step == "open" && isDataFile(path) && held.left.Add(-1) == 0 {
+		<-held.release
+	}
 	switch {
 	case o.failStep.Add(-1) == 0:
 		return syscall.EIO

@@ -13,6 +13,7 @@ import (
 	"github.com/tarnstream/tarn/internal/deadletter"
 	"github.com/tarnstream/tarn/internal/ingest"
 	"github.com/tarnstream/tarn/internal/lake"
+	"github.com/tarnstream/tarn/internal/lake/store"
 	"github.com/tarnstream/tarn/internal/record"
 )
 
@@ -133,6 +134,9 @@ func (s *simulation) checkHistory() error {
 	known := map[int64]bool{}
 	for _, version := range s.world.Versions(topic) {
 		snapshot := version.CurrentSnapshot()
+		if !hasLedger(snapshot) {
+			continue
+		}
 		var ledger struct{ Shards []commit.Ledger }
 		if err := json.Unmarshal([]byte(snapshot.Summary.Properties["tarn.ledger"]), &ledger); err != nil {
 			return err
@@ -144,6 +148,31 @@ func (s *simulation) checkHistory() error {
 			}
 		}
 		before, known[snapshot.SnapshotID] = now, true
+	}
+	return nil
+}
+
+// checkSnapshots finds a file that was deleted although a snapshot names it.
+func (s *simulation) checkSnapshots() error {
+	if len(s.world.Versions(topic)) == 0 {
+		return nil
+	}
+	files, paths := store.IO(s.ctx, s.world.Catalog(nil).Files), s.world.Disk.Paths()
+	for _, snapshot := range s.metadata().Snapshots() {
+		manifests, err := snapshot.Manifests(files)
+		if err != nil {
+			return err
+		}
+		for _, m := range manifests {
+			for entry, err := range m.Entries(files, true) {
+				if err != nil {
+					return err
+				}
+				if path := store.Path(entry.DataFile().FilePath()); !slices.Contains(paths, path) {
+					return fmt.Errorf("snapshot %d has lost its file %s", snapshot.SequenceNumber, path)
+				}
+			}
+		}
 	}
 	return nil
 }

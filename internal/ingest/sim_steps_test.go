@@ -2,13 +2,12 @@ package ingest_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
 	"testing/synctest"
 	"time"
-
-	icetable "github.com/apache/iceberg-go/table"
 
 	"github.com/tarnstream/tarn/internal/ingest"
 )
@@ -31,7 +30,11 @@ var simSteps = []struct {
 	{"commit", 1, (*simulation).commit},
 	{"replay", 1, func(s *simulation) error { s.replay(); return nil }},
 	{"reingest", 1, func(s *simulation) error { s.reingest(); return nil }},
+	{"compact", 2, (*simulation).compactSlowly},
 	{"roll back", 1, (*simulation).rollBackAtRandom},
+	{"another engine compacts", 1, (*simulation).foreignCompaction},
+	{"another engine expires", 1, (*simulation).foreignExpiry},
+	{"another engine adds a column", 1, (*simulation).foreignColumn},
 }
 
 func (s *simulation) step() error {
@@ -69,6 +72,8 @@ func (s *simulation) provoke() {
 		s.replay()
 	case 2:
 		s.reingest()
+	case 3, 4, 5:
+		s.forceUpkeep()
 	}
 	pass(simInterval)
 }
@@ -179,24 +184,31 @@ func (s *simulation) reingest() {
 	})
 }
 
-// rollBackAtRandom is another engine, which takes the table back to one of its ancestors.
-func (s *simulation) rollBackAtRandom() error {
-	generations, versions := 1+s.random.IntN(4), s.world.Versions(topic)
-	if len(versions) == 0 {
-		return nil
+func (s *simulation) forceUpkeep() {
+	s.command("compact", func(ctx context.Context, in *ingest.Ingester) error {
+		_, err := in.Compact(ctx, nil)
+		return err
+	})
+}
+
+// compactSlowly holds a compaction up at one of its reads, while rows change and are perhaps committed.
+func (s *simulation) compactSlowly() error {
+	s.db.work()
+	synctest.Wait()
+	held := &simHold{release: make(chan struct{})}
+	held.left.Store(int64(1 + s.random.IntN(6)))
+	s.outages.hold.Store(held)
+	s.forceUpkeep()
+	for range 2 {
+		s.db.work()
+		pass(time.Duration(s.random.IntN(2)) * simInterval)
 	}
-	metadata := versions[len(versions)-1]
-	to := metadata.CurrentSnapshot()
-	for ; generations > 0 && to.ParentSnapshotID != nil; generations-- {
-		to = metadata.SnapshotByID(*to.ParentSnapshotID)
-	}
-	update := icetable.NewSetSnapshotRefUpdate(icetable.MainBranch, to.SnapshotID, icetable.BranchRef, 0, 0, 0)
-	if _, _, err := s.world.Catalog(nil).CommitTable(s.ctx, tableID, nil, []icetable.Update{update}); err != nil {
+	close(held.release)
+	synctest.Wait()
+	if _, err := s.checkCommitted(); err != nil {
 		return err
 	}
-	s.rolledBack = true
-	_, err := s.checkCommitted()
-	return err
+	return s.work()
 }
 
 // finish ends the faults. The process that is running must then catch up unaided, and a replay leave only the garbage.
@@ -230,5 +242,5 @@ func (s *simulation) finish() error {
 			return fmt.Errorf("no progress: the offsets are %v, and partition %d ends at %d", next, i, len(records))
 		}
 	}
-	return s.checkErrorsTable()
+	return errors.Join(s.checkErrorsTable(), s.checkSnapshots())
 }

@@ -66,10 +66,25 @@ func simulate(t *testing.T, seed uint64, connect simConnector) (trace string, er
 		s.chunkSize = func() int { return 1 + chunks.IntN(maxChunk) }
 		s.settings.Name, s.settings.Source.Kafka.Topics = "main", []string{topic}
 		s.settings.Table.Commit.Interval, s.settings.Table.Commit.Rows = unit.Duration(simInterval), 4<<r.IntN(5)
+		s.chooseUpkeep(s.fork())
 		err = s.run()
 		trace = s.trace.text.String()
 	})
 	return trace, err
+}
+
+func (s *simulation) chooseUpkeep(r *rand.Rand) {
+	table := &s.settings.Table
+	table.FormatVersion, table.Retain.Snapshots = 2+r.IntN(2), 2<<r.IntN(4)
+	// No query runs while time passes, so a file may go at once.
+	table.Retain.Grace = unit.Duration(r.IntN(2)) * unit.Duration(simInterval)
+	if r.IntN(2) == 0 {
+		s.partitionBy("bucket(2, _source_offset)") // Half of all updates move their row.
+	}
+	if r.IntN(2) == 0 {
+		s.sortBy("id desc")
+	}
+	s.note("%+v, %+v", table.Layout, table.Retain)
 }
 
 func (s *simulation) run() error {
@@ -150,6 +165,9 @@ func TestSimulationFailsWithout(t *testing.T) {
 			w.Disk.IgnoreSyncs()
 			return w.Lake(hook)
 		}},
+		{"remapping deletes", "rows differ", func(w *laketest.World, hook laketest.Hook) lake.Catalog {
+			return flawedLake{w.Lake(hook), flaws{losesDeletes: true}}
+		}},
 		{"tombstones", "rows differ", func(w *laketest.World, hook laketest.Hook) lake.Catalog {
 			return flawedLake{w.Lake(hook), flaws{hidesDeletes: true}}
 		}},
@@ -169,6 +187,7 @@ func TestSimulationFailsWithout(t *testing.T) {
 
 type flaws struct {
 	rebases      bool // A commit lands on whatever the table has become.
+	losesDeletes bool // A compaction does not carry deletes over to its files.
 	hidesDeletes bool // The rows that record deletes read as mere replaced rows.
 }
 
@@ -201,7 +220,16 @@ func (t flawedTable) Reload(ctx context.Context) (lake.Table, error) {
 	return t.wrap(t.Table.Reload(ctx))
 }
 
+func (t flawedTable) Expire(ctx context.Context, keep lake.Keep) (lake.Table, func(context.Context) (lake.Garbage, error), error) {
+	next, find, err := t.Table.Expire(ctx, keep)
+	next, err = t.wrap(next, err)
+	return next, find, err
+}
+
 func (t flawedTable) Commit(ctx context.Context, change lake.Change) (_ lake.Table, err error) {
+	if t.losesDeletes && change.Rearranges {
+		change.Deletes = nil
+	}
 	base := t.Table
 	if t.rebases {
 		if base, err = base.Reload(ctx); err != nil {

@@ -197,21 +197,26 @@ func (m message) on(partition int) message {
 	return m
 }
 
-// everyWay feeds messages all at once, one by one, with a commit after each, and with a restart after each.
+// everyWay feeds messages all at once, one by one, with a commit after each, with a restart after each, and
+// with a compaction after each in a partitioned and sorted table.
 // The table must come out the same, hot and committed.
 func everyWay(t *testing.T, configure func(*ingest.Settings), messages []message, check func(s *site, in *ingest.Ingester)) {
-	for _, way := range []string{"together", "singly", "committing", "restarting"} {
+	for _, way := range []string{"together", "singly", "committing", "restarting", "compacting"} {
 		t.Run(way, func(t *testing.T) {
 			atSite(t, 3, func(s *site) {
 				s.settings.Table.Commit.Interval = unit.Duration(time.Second)
 				if configure != nil {
 					configure(&s.settings)
 				}
+				if way == "compacting" {
+					s.partitionBy("bucket(2, _source_offset)")
+					s.sortBy("_source_offset desc")
+				}
 				var p *process
 				if way != "together" {
 					p = s.start(nil)
 				}
-				for _, m := range messages {
+				for i, m := range messages {
 					s.post(m)
 					switch synctest.Wait(); way {
 					case "committing":
@@ -219,6 +224,11 @@ func everyWay(t *testing.T, configure func(*ingest.Settings), messages []message
 					case "restarting":
 						s.must(p.stop())
 						p = s.start(nil)
+					case "compacting":
+						if s.compact(p); i%2 == 1 {
+							s.must(p.stop())
+							p = s.start(nil)
+						}
 					}
 				}
 				if p == nil {

@@ -9,14 +9,12 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/tarnstream/tarn/internal/cdc"
 	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/lake"
-	"github.com/tarnstream/tarn/internal/record"
 )
 
 // write copies the rows that stay into one file: input after input or, in a sorted table, merged in order.
-func (m *merge) write(ctx context.Context, t lake.Table, c *Compaction, by []lake.SortColumn) (err error) {
+func (m *merge) write(ctx context.Context, t lake.Table, c *Compaction, by []lake.SortColumn) error {
 	var sources []*mergeInput
 	rows := 0
 	for i := range m.inputs {
@@ -33,7 +31,7 @@ func (m *merge) write(ctx context.Context, t lake.Table, c *Compaction, by []lak
 	if rows == 0 {
 		return nil
 	}
-	m.data, err = t.WriteData(ctx, c.schema, m.inputs[0].file.Partition, func(add func([]arrow.Array) error) error {
+	data, err := t.WriteData(ctx, c.schema, m.inputs[0].file.Partition, func(add func([]arrow.Array) error) error {
 		out := &mergeOutput{collector: newCollector(c.schema, add), by: by}
 		width := 1
 		if len(by) > 0 {
@@ -49,6 +47,9 @@ func (m *merge) write(ctx context.Context, t lake.Table, c *Compaction, by []lak
 		}
 		return out.flush()
 	})
+	if err == nil {
+		m.data = data
+	}
 	return err
 }
 
@@ -70,37 +71,6 @@ func (m *merge) sift(ctx context.Context, t lake.Table, c *Compaction, in *merge
 		}
 	})
 	return staying, err
-}
-
-// stamp ties a row to its record.
-type stamp struct {
-	partition           int32
-	offset, timestampMs int64
-}
-
-// readStamps visits every row of a file.
-func readStamps(ctx context.Context, t lake.Table, schema *arrow.Schema, file lake.File, visit func(row int, at stamp)) error {
-	fields := slices.DeleteFunc(schema.Fields(), func(f arrow.Field) bool {
-		return f.Name != cdc.PartitionColumn && f.Name != cdc.OffsetColumn && f.Name != cdc.TimestampColumn
-	})
-	row := 0
-	return t.Read(ctx, file, fields, func(arrays []arrow.Array) error {
-		c := cdc.Columns{Fields: fields, Arrays: arrays}
-		partitions := arrow.GetData[int32](record.FixedBytes(c.Get(cdc.PartitionColumn)))
-		timestamps := arrow.GetData[int64](record.FixedBytes(c.Get(cdc.TimestampColumn)))
-		for i, offset := range arrow.GetData[int64](record.FixedBytes(c.Get(cdc.OffsetColumn))) {
-			if row == file.Rows {
-				return errTooManyRows(file)
-			}
-			visit(row, stamp{partitions[i], offset, timestamps[i] / 1000})
-			row++
-		}
-		return nil
-	})
-}
-
-func errTooManyRows(file lake.File) error {
-	return failure.Fatalf("the file %s holds more rows than the table's manifest says; restore it", file.Name())
 }
 
 // mergeOutput is the file that a merge is writing.

@@ -115,9 +115,13 @@ func appendWritten(files []lake.File, f lake.File) []lake.File {
 }
 
 // writeDeletes fills written, unless an earlier attempt has, or there is nothing to write.
-func writeDeletes(ctx context.Context, t lake.Table, of lake.File, rows record.RowSet, written *lake.File) (err error) {
-	if written.Location == "" && rows.Len() > 0 {
-		*written, err = t.WriteDeletes(ctx, of, rows)
+func writeDeletes(ctx context.Context, t lake.Table, of lake.File, rows record.RowSet, written *lake.File) error {
+	if written.Location != "" || rows.Len() == 0 {
+		return nil
+	}
+	file, err := t.WriteDeletes(ctx, of, rows)
+	if err == nil {
+		*written = file
 	}
 	return err
 }
@@ -184,12 +188,13 @@ func (s *Seal) arrange(t lake.Table) error {
 	return nil
 }
 
-func (s *Seal) writeFile(ctx context.Context, t lake.Table, f *sealedFile) (err error) {
+func (s *Seal) writeFile(ctx context.Context, t lake.Table, f *sealedFile) error {
 	if f.data.Location == "" {
-		f.data, err = t.WriteData(ctx, s.schema, f.partition, func(add func([]arrow.Array) error) error { return s.fill(f.rows, add) })
+		data, err := t.WriteData(ctx, s.schema, f.partition, func(add func([]arrow.Array) error) error { return s.fill(f.rows, add) })
 		if err != nil {
 			return err
 		}
+		f.data = data
 	}
 	return writeDeletes(ctx, t, f.data, f.deleted, &f.deletes)
 }
