@@ -32,8 +32,8 @@ func Expire(ctx context.Context, base lake.Table, keep lake.Keep) (lake.Table, c
 
 // Age is where a table's partitions stood at a time. Rows do not say when they were committed; this does, roughly.
 type Age struct {
-	Time    time.Time `json:"time"`
 	Offsets []int64   `json:"offsets,omitempty"`
+	Time    time.Time `json:"time"`
 }
 
 // NoteAge keeps the few ages that it takes to tell, a quarter late at most, which offsets were committed more than ttl ago.
@@ -43,7 +43,7 @@ func (l *Ledger) NoteAge(last *Ledger, now time.Time, ttl time.Duration) {
 		l.Ages = l.Ages[1:]
 	}
 	if n := len(l.Ages); n == 0 && !last.Time.IsZero() || n > 0 && now.Sub(l.Ages[n-1].Time) >= ttl/4 {
-		l.Ages = append(slices.Clone(l.Ages), Age{last.Time, last.nextOffsets()})
+		l.Ages = append(slices.Clone(l.Ages), Age{last.nextOffsets(), last.Time})
 	}
 }
 
@@ -53,16 +53,16 @@ func (l *Ledger) RestartAges(now time.Time) {
 }
 
 // CommittedBy implements compact.Held's.
-func (l *Ledger) CommittedBy(t time.Time) ([]int64, time.Time) {
+func (l *Ledger) CommittedBy(t time.Time) table.Horizon {
 	if len(l.Partitions) > 0 && !l.Time.IsZero() && !l.Time.After(t) {
-		return l.nextOffsets(), t
+		return table.Horizon{Offsets: l.nextOffsets(), Time: t}
 	}
 	for _, age := range slices.Backward(l.Ages) {
 		if !age.Time.After(t) {
-			return age.Offsets, age.Time
+			return table.Horizon(age)
 		}
 	}
-	return nil, time.Time{}
+	return table.Horizon{}
 }
 
 func (l *Ledger) nextOffsets() []int64 {

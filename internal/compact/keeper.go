@@ -45,8 +45,8 @@ type Expired struct {
 type Held struct {
 	Shard *table.Shard
 	Table lake.Table
-	// CommittedBy returns each partition's next offset as of some commit up to a time, and that commit's time, or nil.
-	CommittedBy func(time.Time) ([]int64, time.Time)
+	// CommittedBy returns offsets that had been committed by a time, as many as it knows of.
+	CommittedBy func(time.Time) table.Horizon
 }
 
 // Crew is what the keepers of a process share.

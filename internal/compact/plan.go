@@ -44,13 +44,14 @@ type planner struct {
 	fileBytes int64
 	sorted    bool
 	nowMs     int64
-	// The tombstones of a file that was born up to forgetMs need not be kept. It is negative if all must.
+	// Tombstones that were committed up to forgetMs need not be kept. It is negative if all must.
 	forgetMs int64
 }
 
 // waste counts the rows that a rewrite would be rid of.
 func (p planner) waste(f table.FileState) int {
-	if f.BornMs <= p.forgetMs {
+	// A forced round looks even where only some may be old enough.
+	if f.BornMs <= p.forgetMs || p.effort == Forced && f.SinceMs <= p.forgetMs {
 		return f.Dead + f.Tombstones
 	}
 	return f.Dead

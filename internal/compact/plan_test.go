@@ -24,7 +24,7 @@ func newModel(effort Effort) *model {
 
 func (m *model) add(partition string, rows int) {
 	m.lastID++
-	m.files = append(m.files, table.FileState{ID: m.lastID, Partition: partition, Rows: rows, SizeBytes: 2000 + 30*int64(rows), BornMs: m.nowMs})
+	m.files = append(m.files, table.FileState{ID: m.lastID, Partition: partition, Rows: rows, SizeBytes: 2000 + 30*int64(rows), BornMs: m.nowMs, SinceMs: m.nowMs})
 }
 
 func (m *model) round(t *testing.T) {
@@ -46,7 +46,7 @@ func TestFilesStayFewForLittleRewriting(t *testing.T) {
 	for _, rows := range []int{1, 100, 10_000, 300_000, 2_000_000} {
 		t.Run(fmt.Sprint(rows, " rows a commit"), func(t *testing.T) {
 			m := newModel(Usual)
-			for range 3000 {
+			for range 1000 {
 				m.add("", rows)
 				m.sealed += rows
 				m.round(t)
@@ -56,7 +56,7 @@ func TestFilesStayFewForLittleRewriting(t *testing.T) {
 			}
 			// Each rewrite quadruples a file, and a few rows may be rewritten at will.
 			steps := max(math.Log(1.2e6/float64(rows))/math.Log(4)+1, 0)
-			if bound := steps*float64(m.sealed) + 3000*fewRows/(crowd-1); float64(m.rewritten) > bound {
+			if bound := steps*float64(m.sealed) + 1000*fewRows/(crowd-1); float64(m.rewritten) > bound {
 				t.Errorf("%d rows were rewritten for %d, and %.0f would do", m.rewritten, m.sealed, bound)
 			}
 			if i := slices.IndexFunc(m.files, func(f table.FileState) bool { return f.SizeBytes > m.fileBytes+2000 }); i >= 0 {

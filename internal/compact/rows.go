@@ -46,13 +46,13 @@ func (r *round) compact(ctx context.Context) error {
 	var eligible map[uint32]bool
 	for {
 		var files []table.FileState
-		var horizon []int64
+		var horizon table.Horizon
 		var t lake.Table
 		p := planner{effort: r.effort, fileBytes: int64(r.settings.Compact.FileSize), nowMs: time.Now().UnixMilli(), forgetMs: -1}
 		err := r.owner.Do(ctx, func(h Held) {
 			t, files = h.Table, h.Shard.Files()
-			if offsets, at := h.CommittedBy(time.Now().Add(-time.Duration(r.settings.TombstoneTTL))); offsets != nil && h.Shard.Upserts() {
-				horizon, p.forgetMs = offsets, at.UnixMilli()
+			if old := h.CommittedBy(time.Now().Add(-time.Duration(r.settings.TombstoneTTL))); old.Offsets != nil && h.Shard.Upserts() {
+				horizon, p.forgetMs = old, old.Time.UnixMilli()
 			}
 		})
 		if err != nil {
@@ -98,7 +98,7 @@ func (r *round) compact(ctx context.Context) error {
 }
 
 // merge lands one compaction, and returns the ids of its files.
-func (r *round) merge(ctx context.Context, groups [][]uint32, horizon []int64) ([]uint32, error) {
+func (r *round) merge(ctx context.Context, groups [][]uint32, horizon table.Horizon) ([]uint32, error) {
 	c, err := r.write(ctx, groups, horizon)
 	if err != nil || len(c.Read()) == 0 {
 		return nil, err
@@ -119,7 +119,7 @@ func (r *round) merge(ctx context.Context, groups [][]uint32, horizon []int64) (
 // tidyTime is how long a round that was cut short spends on removing what it wrote.
 const tidyTime = 2 * time.Second
 
-func (r *round) write(ctx context.Context, groups [][]uint32, horizon []int64) (c *table.Compaction, _ error) {
+func (r *round) write(ctx context.Context, groups [][]uint32, horizon table.Horizon) (c *table.Compaction, _ error) {
 	select {
 	case r.crew.places <- struct{}{}:
 		defer func() { <-r.crew.places }()

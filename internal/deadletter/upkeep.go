@@ -20,7 +20,7 @@ type owner struct {
 
 func (o *owner) Do(_ context.Context, f func(compact.Held)) error {
 	// No letter is ever deleted, so there is no tombstone to forget.
-	f(compact.Held{Shard: o.shard, Table: o.table, CommittedBy: func(time.Time) ([]int64, time.Time) { return nil, time.Time{} }})
+	f(compact.Held{Shard: o.shard, Table: o.table, CommittedBy: func(time.Time) table.Horizon { return table.Horizon{} }})
 	return nil
 }
 

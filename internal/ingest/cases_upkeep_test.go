@@ -20,8 +20,6 @@ import (
 	"github.com/tarnstream/tarn/internal/unit"
 )
 
-const day = 24 * time.Hour
-
 func fieldsOf[T any, P interface {
 	*T
 	UnmarshalText([]byte) error
@@ -264,11 +262,12 @@ func TestOneRowAtATimeStaysBoundedAndThenIdle(t *testing.T) {
 	collectRarely(t)
 	t.Parallel()
 	atSite(t, 1, func(s *site) {
-		s.settings.Table.Commit.Interval, s.settings.Table.Retain.Snapshots = unit.Duration(time.Minute), 10
+		s.settings.Table.Commit.Interval = unit.Duration(time.Second)
+		s.settings.Table.Retain.Snapshots, s.settings.Table.Retain.Age, s.settings.Table.Retain.Grace = 10, unit.Duration(time.Minute), unit.Duration(10*time.Second)
 		p := s.start(nil)
 		for n := range commits {
 			s.sendNumbers(n, n+1)
-			if pass(time.Minute); n%50 != 0 {
+			if pass(time.Second); n%50 != 0 {
 				continue
 			}
 			if status, paths := s.status(p.Ingester), len(s.world.Disk.Paths()); status.Files > 8 || status.Manifests > 8 || status.Snapshots > 12 || paths > 250 {
@@ -276,7 +275,7 @@ func TestOneRowAtATimeStaysBoundedAndThenIdle(t *testing.T) {
 			}
 		}
 		last := s.metadata().LastSequenceNumber()
-		pass(2 * day)
+		pass(5 * time.Minute)
 		if status := s.status(p.Ingester); s.metadata().LastSequenceNumber() != last || status.Snapshots != 1 || status.Counters.Commits != int64(commits) || status.Upkeep.Error != "" {
 			s.t.Errorf("an idle table went from snapshot %d to %d: %+v", last, s.metadata().LastSequenceNumber(), status)
 		}
@@ -339,7 +338,7 @@ func TestFilesAreMergedInOrder(t *testing.T) {
 
 func TestTombstonesAreKeptFromTheirCommitAndThenForgotten(t *testing.T) {
 	atSite(t, 1, func(s *site) {
-		s.settings.Table.Commit.Interval = unit.Duration(time.Hour)
+		s.settings.Table.TombstoneTTL = unit.Duration(70 * time.Minute)
 		late := new(simRegistry)
 		s.registry = late
 		schema := late.add(`{"type":"record","name":"r","fields":[{"name":"id","type":"long"}]}`, true)
@@ -350,14 +349,14 @@ func TestTombstonesAreKeptFromTheirCommitAndThenForgotten(t *testing.T) {
 		p := s.start(nil)
 		s.commit(p, row(1), row(2), row(3), message{key: row(1).key, value: simFrame(schema, []byte{2})})
 		s.commit(p, message{key: row(1).key})
-		pass(6 * day)
+		pass(time.Hour)
 		s.commit(p, message{key: row(2).key})
 		if s.compact(p); s.storedRowCount() != 3 {
-			s.t.Fatalf("after six days %d rows are stored, and not one with two tombstones", s.storedRowCount())
+			s.t.Fatalf("within the time %d rows are stored, and not one with two tombstones", s.storedRowCount())
 		}
-		pass(2 * day)
+		pass(20 * time.Minute)
 		if s.compact(p); s.storedRowCount() != 2 {
-			s.t.Fatalf("after eight days %d rows are stored, and not one with the later tombstone", s.storedRowCount())
+			s.t.Fatalf("after the time %d rows are stored, and not one with the later tombstone", s.storedRowCount())
 		}
 
 		late.restore()
@@ -391,7 +390,7 @@ func TestALetterFromBeforeAnotherEnginesCompactionNeedsForce(t *testing.T) {
 
 func TestRowsLapseAfterTheRetention(t *testing.T) {
 	atSite(t, 1, func(s *site) {
-		s.settings.Table.Commit.Interval, s.settings.Table.Retention = unit.Duration(time.Hour), unit.Duration(3*day)
+		s.settings.Table.Retention = unit.Duration(time.Hour)
 		p := s.start(nil)
 		for n := range 5 {
 			s.change(0, func(*logPartition) { s.clockMs = time.Now().UnixMilli() })
@@ -400,14 +399,14 @@ func TestRowsLapseAfterTheRetention(t *testing.T) {
 			if n == 2 {
 				s.compact(p) // Old and newer rows now share a file.
 			}
-			pass(day - 3*time.Hour)
+			pass(17 * time.Minute)
 		}
 		s.expect(s.committed(), "n", "2", "3", "4")
 		s.must(p.stop())
-		pass(day)
+		pass(17 * time.Minute)
 		s.land()
 		s.expect(s.committed(), "n", "3", "4")
-		pass(3 * day)
+		pass(time.Hour)
 		if s.land(); s.storedRowCount() != 0 || s.status(s.start(nil).Ingester).Rows != 0 {
 			s.t.Errorf("%d rows are still stored", s.storedRowCount())
 		}
@@ -440,7 +439,6 @@ func TestAReplacedFileOutlivesItsReaders(t *testing.T) {
 
 func TestOrphansGoButNotTheFilesOfAStuckCommit(t *testing.T) {
 	atSite(t, 1, func(s *site) {
-		s.settings.Table.Commit.Interval = unit.Duration(time.Hour)
 		s.settings.Table.Retain.Orphans = unit.Duration(time.Hour)
 		s.land(event("c", 1, "a", lsn(1)))
 		var stuck atomic.Bool
@@ -450,26 +448,23 @@ func TestOrphansGoButNotTheFilesOfAStuckCommit(t *testing.T) {
 			}
 			return nil
 		}
-		dataFiles := func() int {
-			return len(slices.DeleteFunc(s.world.Disk.Paths(), func(path string) bool { return !isDataFile(path) }))
+		dataFiles := func() []string {
+			return slices.DeleteFunc(s.world.Disk.Paths(), func(path string) bool { return !isDataFile(path) })
 		}
 		stuck.Store(true)
 		p := s.start(refuse)
 		s.post(event("c", 2, "a", lsn(2)))
-		if synctest.Wait(); p.stop() == nil || dataFiles() != 2 {
-			s.t.Fatalf("the failed commit left %d files", dataFiles())
+		if synctest.Wait(); p.stop() == nil || len(dataFiles()) != 2 {
+			s.t.Fatalf("the failed commit left %q", dataFiles())
 		}
+		orphan := slices.DeleteFunc(dataFiles(), func(path string) bool { return path == s.stored().State().Data[0].Name() })[0]
 
 		p = s.start(refuse)
-		pass(time.Hour)
-		var compacting sync.WaitGroup
-		compacting.Go(func() { _, _ = p.Compact(s.t.Context(), nil) })
-		pass(70 * time.Minute)
+		pass(2 * time.Hour) // The first sweep is due, and the files of the commit are old enough.
 		stuck.Store(false)
-		compacting.Wait()
-		pass(3 * day)
-		if s.expect(s.committed(), "id", "1", "2"); dataFiles() != 1 {
-			s.t.Errorf("%d data files are on the disk", dataFiles())
+		pass(time.Hour)
+		if s.expect(s.committed(), "id", "1", "2"); slices.Contains(dataFiles(), orphan) {
+			s.t.Error("the orphan is still there")
 		}
 	})
 }

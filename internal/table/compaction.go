@@ -1,8 +1,10 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -18,8 +20,14 @@ type FileState struct {
 	SizeBytes int64
 	// Of its Rows, nothing needs the Dead, and the Tombstones only record deletes.
 	Rows, Dead, Tombstones int
-	// BornMs is when it was committed. It is zero if that was before the shard was loaded.
-	BornMs int64
+	// It was committed at BornMs, and none of its tombstones before SinceMs. Both are zero if that was before the shard was loaded.
+	BornMs, SinceMs int64
+}
+
+// Horizon is how far tombstones may be forgotten: below each partition's offset, as committed by a time. The zero value forgets none.
+type Horizon struct {
+	Offsets []int64
+	Time    time.Time
 }
 
 // Files describes the sealed files, oldest first.
@@ -29,7 +37,7 @@ func (s *Shard) Files() []FileState {
 		dead := g.committed.dropped.Len()
 		files[i] = FileState{
 			ID: g.id, Partition: g.file.Partition.Key, SizeBytes: g.file.SizeBytes,
-			Rows: g.rows, Dead: dead, Tombstones: g.committed.deleted.Len() - dead, BornMs: g.bornMs,
+			Rows: g.rows, Dead: dead, Tombstones: g.committed.deleted.Len() - dead, BornMs: g.bornMs, SinceMs: g.sinceMs,
 		}
 	}
 	return files
@@ -44,7 +52,7 @@ func (s *Shard) Files() []FileState {
 type Compaction struct {
 	schema  *arrow.Schema
 	key     []string
-	horizon []int64
+	horizon Horizon
 	merges  []*merge
 }
 
@@ -69,9 +77,8 @@ type mergeInput struct {
 
 const gone = ^uint32(0)
 
-// Compact begins to merge each group of files, of the table at state. It leaves out the tombstones
-// from before horizon, which has an offset for each partition. The last compaction must have settled.
-func (s *Shard) Compact(groups [][]uint32, state *lake.State, horizon []int64) *Compaction {
+// Compact begins to merge each group of files, of the table at state. The last compaction must have settled.
+func (s *Shard) Compact(groups [][]uint32, state *lake.State, horizon Horizon) *Compaction {
 	c := &Compaction{schema: state.Schema, key: s.memo.Key, horizon: horizon}
 	for _, ids := range groups {
 		m := new(merge)
@@ -184,7 +191,9 @@ func (s *Shard) InstallCompaction(c *Compaction, state *lake.State) (ids []uint3
 		var heir *segment
 		if s.memo.ForgottenMs = max(s.memo.ForgottenMs, m.forgottenMs); m.data.Location != "" {
 			heir = s.newFile(stored[m.data.Location], m.committed)
-			heir.bornMs, ids = state.CommittedAt.UnixMilli(), append(ids, heir.id)
+			oldest := slices.MinFunc(m.inputs, func(a, b mergeInput) int { return cmp.Compare(a.segment.sinceMs, b.segment.sinceMs) })
+			heir.bornMs, heir.sinceMs = state.CommittedAt.UnixMilli(), max(oldest.segment.sinceMs, c.horizon.Time.UnixMilli()+1)
+			ids = append(ids, heir.id)
 		}
 		for _, in := range m.inputs {
 			g := in.segment

@@ -61,11 +61,12 @@ func (m *merge) sift(ctx context.Context, t lake.Table, c *Compaction, in *merge
 			staying++
 		}
 	}
-	if c.horizon == nil || in.begun.deleted.Len() == in.begun.dropped.Len() {
+	horizon := c.horizon.Offsets
+	if horizon == nil || in.begun.deleted.Len() == in.begun.dropped.Len() {
 		return staying, nil
 	}
 	err := readStamps(ctx, t, c.schema, in.file, func(row int, at stamp) {
-		if in.to[row] != gone && in.begun.deleted.Has(row) && uint(at.partition) < uint(len(c.horizon)) && at.offset < c.horizon[at.partition] {
+		if in.to[row] != gone && in.begun.deleted.Has(row) && uint(at.partition) < uint(len(horizon)) && at.offset < horizon[at.partition] {
 			in.to[row], m.forgottenMs = gone, max(m.forgottenMs, at.timestampMs)
 			staying--
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/tarnstream/tarn/internal/cdc"
 	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/record"
 )
@@ -28,7 +29,9 @@ func (s *Shard) Lapses(files lake.Files, before time.Time) (lapses []*Lapse) {
 	if !s.Appends() {
 		return nil
 	}
-	beforeMs, mayHold := before.UnixMilli(), files.Matcher(nil)
+	stamps, _ := s.schema.FieldsByName(cdc.TimestampColumn)
+	beforeMs := before.UnixMilli()
+	mayHold := files.Matcher([]lake.Condition{{Test: lake.Less, Field: stamps[0], Value: beforeMs * 1000}})
 	for _, g := range s.files {
 		if g.deleted.Len() < g.rows && mayHold(g.file) {
 			lapses = append(lapses, &Lapse{segment: g, schema: s.schema, file: g.file, deleted: g.deleted.Snapshot(), beforeMs: beforeMs})

@@ -235,7 +235,7 @@ func (s *Shard) Install(seal *Seal, state *lake.State) {
 	pinned := map[uint32]location{}
 	for _, f := range seal.files {
 		g := s.newFile(stored[f.data.Location], fate{deleted: f.deleted})
-		g.bornMs = state.CommittedAt.UnixMilli()
+		g.bornMs, g.sinceMs = state.CommittedAt.UnixMilli(), state.CommittedAt.UnixMilli()
 		for position, row := range f.rows {
 			if frozen.pinned.Has(int(row)) {
 				g.pinned.Add(position)

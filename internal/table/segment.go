@@ -26,9 +26,9 @@ type segment struct {
 	entries   []uint32 // Each row's place in the key index.
 
 	// Once sealed:
-	file      lake.File
-	committed fate
-	bornMs    int64
+	file            lake.File
+	committed       fate
+	bornMs, sinceMs int64 // As in FileState.
 
 	// Once compacted, each row's position in heir, or gone.
 	to   []uint32

@@ -133,6 +133,12 @@ func TestRandomDatabases(t *testing.T) {
 					if d.partitions = 3; round > 0 {
 						s.ingest()
 					}
+					if round > 0 && seed%2 == 1 {
+						s.operate(func(in *ingest.Ingester) error {
+							_, err := in.Compact(s.context(), nil)
+							return err
+						})
+					}
 				}
 				d.check(s, history, filtered)
 

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -15,6 +16,7 @@ import (
 	"github.com/tarnstream/tarn/internal/ingest"
 	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/sandbox"
+	"github.com/tarnstream/tarn/internal/unit"
 	"github.com/tarnstream/tarn/internal/verify"
 )
 
@@ -166,6 +168,19 @@ func TestCompaction(t *testing.T) {
 	s.expect("ok=true, 2 of 3 verified, 1 unverifiable", "compacted 0:1-1")
 	s.tamper(2, true, map[string]any{"id": 9})
 	s.expect("ok=false, 1 of 3 verified, 1 unverifiable", "compacted 0:1-1", "missing id=3 source=0:2 row=none", "unexpected id=9 source=none row=0:2")
+}
+
+func TestRowsPastTheRetentionAreNotMissed(t *testing.T) {
+	s := newSite(t, 1, map[string]string{"retention.ms": "-1"})
+	s.settings.Table.Retention, s.now = unit.Duration(time.Hour), time.Now().Add(-2*time.Hour)
+	s.send(values(`{"n":1}`, `{"n":2}`)...)
+	s.now = time.Now()
+	s.ingest(values(`{"n":3}`, `{"n":4}`)...)
+	s.expect("ok=true, 2 of 2 verified, 0 unverifiable")
+	s.commit(lake.Change{Remove: s.table().State().Data})
+	if r := s.verify(); r.OK || len(r.Differences) != 2 {
+		t.Errorf("without the newer rows: %q", summarize(r))
+	}
 }
 
 func TestAbortedTransactionsAreNoGap(t *testing.T) {
