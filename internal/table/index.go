@@ -77,41 +77,53 @@ func (x *index) find(keys []keyHash, out []uint32) []uint32 {
 		x.slots.init(&x.share)
 	}
 	out = slices.Grow(out, len(keys))
-	for group := range slices.Chunk(keys, 64) {
-		x.warm(group)
-		for _, key := range group {
-			out = append(out, x.findOne(key))
+	for group := range slices.Chunk(keys, groupKeys) {
+		guesses := x.guess(group)
+		for i, key := range group {
+			if n := guesses[i]; n != 0 && x.entry(n-1).key == key {
+				out = append(out, n-1)
+			} else {
+				out = append(out, x.findOne(key))
+			}
 		}
 	}
 	return out
 }
 
-// warm loads what a group of lookups will miss in the cache. Loads that depend on nothing overlap.
-func (x *index) warm(keys []keyHash) {
+const groupKeys = 64
+
+// guess returns each key's likely entry number plus one, or zero. A lookup misses the cache twice.
+// Loads that depend on nothing overlap, so it makes them for all the keys before comparing any.
+func (x *index) guess(keys []keyHash) (guesses [groupKeys]uint32) {
 	var touched uint64
-	parts, numbers := x.slots.parts, x.slots.numbers
-	for _, key := range keys {
-		if p := &parts[int(key[0])&(len(parts)-1)]; p.bytes != nil {
-			at := p.home(tagOf(key, numbers))
-			touched += p.get(at) + p.get(min(at+8, p.size-1))
+	var parts [groupKeys]*part
+	var homes [groupKeys]uint32
+	numbers := x.slots.numbers
+	for i, key := range keys {
+		parts[i] = &x.slots.parts[int(key[0])&(len(x.slots.parts)-1)]
+		homes[i] = parts[i].home(tagOf(key, numbers))
+	}
+	for i, p := range parts[:len(keys)] {
+		if at := int(homes[i]) * slotBytes; p.bytes != nil {
+			touched += uint64(p.bytes[at] + p.bytes[min(at+32, len(p.bytes)-1)])
 		}
 	}
-	var found [64]uint32
-	count := 0
-	for _, key := range keys {
-		if p, tag := &parts[int(key[0])&(len(parts)-1)], tagOf(key, numbers); p.bytes != nil {
-			if _, slot := p.probe(p.home(tag), tag, numbers); slot != 0 {
-				found[count] = uint32(slot&numbers) - 1
-				count++
-			}
+	for i, p := range parts[:len(keys)] {
+		if p.bytes != nil {
+			_, slot := p.probe(homes[i], tagOf(keys[i], numbers), numbers)
+			guesses[i] = uint32(slot & numbers)
 		}
 	}
-	for _, n := range found[:count] {
-		if e := x.entries.resident(n); e != nil {
+	for _, n := range guesses[:len(keys)] {
+		if n == 0 {
+			continue
+		}
+		if e := x.entries.resident(n - 1); e != nil {
 			touched += e.major
 		}
 	}
 	x.touched = touched
+	return guesses
 }
 
 func (x *index) findOne(key keyHash) uint32 {

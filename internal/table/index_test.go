@@ -8,6 +8,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"github.com/tarnstream/tarn/internal/cdc"
 	"github.com/tarnstream/tarn/internal/failure"
 )
@@ -191,6 +193,24 @@ func BenchmarkIndex(b *testing.B) {
 				addKeys(&x, keys[at:at+8192])
 			}
 			rand.New(rand.NewPCG(1, 0)).Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
+		}
+	}
+}
+
+func TestUnreadableIndexCommitsNothing(t *testing.T) {
+	var disk faultyDisk
+	s, keys := &Shard{segments: map[uint32]*segment{}, schema: arrow.NewSchema(nil, nil)}, randomKeys(rand.New(rand.NewPCG(4, 0)), 5000)
+	s.index.share.join(disk.pool(t, 1))
+	defer s.Close()
+	s.hot = s.newSegment()
+	addKeys(&s.index, keys)
+	disk.unreadable = true
+	s.index.find(keys, nil)
+	disk.unreadable = false
+	_, unwritten := s.Freeze().Write(t.Context(), nil)
+	for _, err := range []error{s.index.check(), unwritten} {
+		if !errors.Is(err, syscall.EIO) || failure.ClassOf(err) != failure.Fatal {
+			t.Errorf("after a failed read: %v", err)
 		}
 	}
 }

@@ -2,6 +2,8 @@ package table
 
 import (
 	"context"
+	"slices"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -122,31 +124,61 @@ func (s *Shard) rebuildIndex(ctx context.Context, t lake.Table) error {
 		}
 	}
 	s.memo.LiveRows, s.memo.OffsetSum = 0, 0
-	handedAt := map[int64]int64{}
-	return s.scan(ctx, t, fields, func(g *segment, first int, c cdc.Columns) error { return s.indexRows(g, first, c, handedAt) })
+	handedAt, keys := map[int64]int64{}, len(s.memo.Key)
+	var ordering sync.Mutex // The orderer has one buffer, and learns the names of logs as it reads.
+	digest := func(file lake.File, first int, c cdc.Columns) (storedRows, error) {
+		b := storedRows{first: first, ops: cdc.StoredOps(c, c.Arrays[0].Len())}
+		ordering.Lock()
+		orders, err := s.orderer.Stored(c, b.ops)
+		b.orders = slices.Clone(orders)
+		ordering.Unlock()
+		if err != nil {
+			return b, failure.Fatalf("a row of the file %s: %w", file.Name(), err)
+		}
+		b.hashes = s.identify(c, c.Arrays[:keys], b.ops, b.orders)
+		lsns, _ := c.Get(cdc.LSNColumn).(*array.Int64)
+		for i, op := range b.ops {
+			if (op == cdc.Rekey || op == cdc.Delete && s.history && b.orders[i].Streamed) && lsns != nil && lsns.IsValid(i) {
+				b.handovers = append(b.handovers, storedHandover{i, lsns.Value(i)})
+			}
+		}
+		return b, nil
+	}
+	return scanAhead(ctx, s, t, fields, digest, func(g *segment, b storedRows) error { return s.indexRows(g, b, handedAt) })
+}
+
+// storedRows is what the index needs of a batch of a file, from row first on.
+type storedRows struct {
+	first     int
+	ops       []cdc.Op
+	orders    []cdc.Order
+	hashes    []keyHash
+	handovers []storedHandover
+}
+
+type storedHandover struct {
+	row int // In the batch.
+	lsn int64
 }
 
 // indexRows also drops the deleted rows that record no delete. handedAt has the offset of each handover.
-func (s *Shard) indexRows(g *segment, first int, c cdc.Columns, handedAt map[int64]int64) error {
-	ops := cdc.StoredOps(c, c.Arrays[0].Len())
-	orders, err := s.orderer.Stored(c, ops)
-	if err != nil {
-		return failure.Fatalf("a row of the file %s: %w", g.file.Name(), err)
+func (s *Shard) indexRows(g *segment, b storedRows, handedAt map[int64]int64) error {
+	if err := s.index.check(); err != nil {
+		return err
 	}
-	var rows []int
-	hashes, keyed := s.identify(c, c.Arrays[:len(s.memo.Key)], ops, orders), len(s.memo.Key) > 0
-	lsns, _ := c.Get(cdc.LSNColumn).(*array.Int64)
+	first, ops, orders, hashes, keyed := b.first, b.ops, b.orders, b.hashes, len(s.memo.Key) > 0
+	for _, h := range b.handovers {
+		// Of a history's deletes at an LSN, a later one is a tombstone that kept the position.
+		if offset, known := handedAt[h.lsn]; !known || orders[h.row].Offset < offset {
+			handedAt[h.lsn], s.handovers[h.lsn] = orders[h.row].Offset, location{g.id, uint32(first + h.row)}
+		}
+		g.pinned.Add(first + h.row)
+	}
+	rows := make([]int, 0, len(ops))
 	for i, op := range ops {
 		visible := !g.deleted.Has(first + i)
 		if visible {
 			s.count(orders[i].Offset, 1)
-		}
-		if (op == cdc.Rekey || op == cdc.Delete && s.history && orders[i].Streamed) && lsns != nil && lsns.IsValid(i) {
-			// Of a history's deletes at an LSN, a later one is a tombstone that kept the position.
-			if offset, known := handedAt[lsns.Value(i)]; !known || orders[i].Offset < offset {
-				handedAt[lsns.Value(i)], s.handovers[lsns.Value(i)] = orders[i].Offset, location{g.id, uint32(first + i)}
-			}
-			g.pinned.Add(first + i)
 		}
 		// Plain records have no op, but a key without a live row ends in its delete.
 		if visible || op.IsFiltered() || !s.history && (!op.HasRow() || s.memo.Kind != cdc.Changes) {

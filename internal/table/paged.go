@@ -43,9 +43,10 @@ func bytesOf[T any](items *[pageItems]T) []byte {
 // resident returns an item, or nil if it must be fetched.
 func (a *paged[T]) resident(n uint32) *T {
 	if i := int(n / pageItems); i < len(a.pages) {
-		if p := &a.pages[i]; p.items != nil {
-			p.usedAt = a.clock
-			return &p.items[n%pageItems]
+		// Through a variable, or the compiler would check for nil again by loading the page's first line.
+		if items := a.pages[i].items; items != nil {
+			a.pages[i].usedAt = a.clock
+			return &items[n%pageItems]
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"context"
 	"errors"
 	"io"
 	"os"
@@ -28,7 +29,7 @@ type IndexPool struct {
 }
 
 // readerBytes is about what reading one file ahead takes.
-const readerBytes = 12 << 20
+const readerBytes = 10 << 20
 
 // NewIndexPool returns a pool that pages to files in dir. They have no name there, and so end with the process.
 func NewIndexPool(dir string, limitBytes int64) *IndexPool {
@@ -54,6 +55,22 @@ func (p *IndexPool) HeldBytes() int64 {
 		return 0
 	}
 	return p.heldBytes.Load()
+}
+
+// reader waits until one more file may be read to load a table.
+func (p *IndexPool) reader(ctx context.Context) (release func(), _ error) {
+	if err := ctx.Err(); err != nil {
+		return nil, failure.Retriablef("load the table: %w", err)
+	}
+	if p == nil {
+		return func() {}, nil
+	}
+	select {
+	case p.readers <- struct{}{}:
+		return func() { <-p.readers }, nil
+	case <-ctx.Done():
+		return nil, failure.Retriablef("wait for other tables to load: %w", ctx.Err())
+	}
 }
 
 // Crowded signals that other indexes need memory that the shard's has. Trim gives it to them.
@@ -125,6 +142,9 @@ func (s *share) addTable(sizeBytes int) {
 		s.pool.heldBytes.Add(int64(sizeBytes))
 	}
 }
+
+// tight reports whether slots should be packed closely, at the price of longer probes.
+func (s *share) tight() bool { return s.pool != nil && s.pool.slotBytes.Load() > s.pool.limitBytes/4 }
 
 // hogsPages goes by what the slots leave.
 func (s *share) hogsPages() bool {

@@ -62,7 +62,9 @@ func (s *Shard) Prepare(ctx context.Context, b *cdc.Batch, around Surroundings) 
 			return nil, err
 		}
 		c.hashes = s.identify(c.Columns, c.keys, b.Ops, c.orders)
-		c.entries = s.index.find(c.hashes, nil)
+		if c.entries = s.index.find(c.hashes, nil); s.index.share.lost != nil {
+			return nil, s.index.share.lost
+		}
 	}
 	if truncates && !s.Appends() {
 		c.kind, c.key = s.memo.Kind, s.memo.Key

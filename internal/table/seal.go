@@ -23,6 +23,7 @@ type Seal struct {
 	rows    int
 	fate    fate // Of the hot rows. Those that are dropped are not written.
 	updates []fileUpdate
+	lost    error // The index's, if it could not be read back. Then the rows may be wrong.
 
 	// Once arranged:
 	sources []sourceBatch
@@ -57,7 +58,7 @@ func (u *fileUpdate) leaves() bool { return u.fate.dropped.Len() == u.file.Rows 
 func (s *Shard) Freeze() *Seal {
 	g := s.hot
 	s.frozen, s.hot = g, s.newSegment()
-	seal := &Seal{Memo: s.Memo(), schema: s.schema, batches: g.batches, rows: g.rows, fate: g.fate()}
+	seal := &Seal{Memo: s.Memo(), schema: s.schema, batches: g.batches, rows: g.rows, fate: g.fate(), lost: s.index.share.lost}
 	for _, g := range s.files {
 		if rewrites := g.deleted.Len() > g.committed.deleted.Len(); rewrites || g.dropped.Len() > g.committed.dropped.Len() {
 			seal.updates = append(seal.updates, fileUpdate{segment: g, file: g.file, fate: g.fate(), rewrites: rewrites})
@@ -70,6 +71,9 @@ func (s *Shard) Freeze() *Seal {
 // its ledger. After an error, another call writes what is still missing.
 func (s *Seal) Write(ctx context.Context, t lake.Table) (lake.Change, error) {
 	change := lake.Change{Schema: s.schema, Key: KeyColumns(s.schema, s.Memo.Key)}
+	if s.lost != nil {
+		return change, s.lost
+	}
 	if s.files == nil && s.rows > s.fate.dropped.Len() {
 		if err := s.arrange(t); err != nil {
 			return change, err
@@ -232,7 +236,7 @@ func (s *Shard) Install(seal *Seal, state *lake.State) {
 	}
 	s.files = slices.DeleteFunc(s.files, func(g *segment) bool { return s.segments[g.id] == nil })
 
-	pinned := map[uint32]location{}
+	pinned, places := map[uint32]location{}, slices.Repeat([]location{nowhere}, len(frozen.entries))
 	for _, f := range seal.files {
 		g := s.newFile(stored[f.data.Location], fate{deleted: f.deleted})
 		g.bornMs, g.sinceMs = state.CommittedAt.UnixMilli(), state.CommittedAt.UnixMilli()
@@ -244,11 +248,18 @@ func (s *Shard) Install(seal *Seal, state *lake.State) {
 			if frozen.dropped.Has(int(row)) { // Replaced while the commit ran.
 				g.drop(position)
 			} else if int(row) < len(frozen.entries) {
-				// A pinned row, or one of a history, outlives its place in the index.
-				if e := s.index.entry(frozen.entries[row]); e.segment == frozen.id && e.row == row {
-					e.segment, e.row = g.id, uint32(position)
-				}
+				places[row] = location{g.id, uint32(position)}
 			}
+		}
+	}
+	// In order of arrival, which for new keys is that of the index's pages.
+	for row, at := range places {
+		if at == nowhere {
+			continue
+		}
+		// A pinned row, or one of a history, outlives its place in the index.
+		if e := s.index.entry(frozen.entries[row]); e.segment == frozen.id && e.row == uint32(row) {
+			e.segment, e.row = at.segment, at.row
 		}
 	}
 	for lsn, at := range s.handovers {

@@ -149,8 +149,6 @@ func (s *Shard) newFile(file lake.File, committed fate) *segment {
 	return g
 }
 
-func (s *Shard) sealedSegments() []*segment { return s.files }
-
 // locate returns where a row is now, which is nowhere if a compaction has left it out.
 func (s *Shard) locate(at location) location {
 	switch g := s.segments[at.segment]; {

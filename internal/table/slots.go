@@ -120,7 +120,11 @@ func (p *part) probe(at uint32, tag, numbers uint64) (uint32, uint64) {
 
 // reset empties p, with room for so many keys and some more. It uses all of what the allocator rounds that up to.
 func (p *part) reset(keys uint32, s *share) {
-	bytes := slices.Grow([]byte(nil), lengthOf(keys+keys/4+8))
+	size := 3*keys + 8
+	if s.tight() {
+		size = keys + keys/4 + 8
+	}
+	bytes := slices.Grow([]byte(nil), lengthOf(size))
 	s.addSlots(cap(bytes) - cap(p.bytes))
 	p.size, p.count, p.stored = uint32((cap(bytes)-lengthOf(0))/slotBytes), 0, false
 	p.bytes = bytes[:lengthOf(p.size)]
@@ -135,10 +139,10 @@ func (p *part) insert(slot uint64) {
 	p.count++
 }
 
-// add fills the empty place where a probe ended, and keeps p under seven eighths full.
+// add fills the empty place where a probe ended, and keeps p under two thirds full, or seven eighths if memory is tight.
 func (p *part) add(at uint32, slot uint64, s *share) {
 	p.put(at, slot)
-	if p.count, p.stored = p.count+1, false; 8*p.count < 7*p.size {
+	if p.count, p.stored = p.count+1, false; 3*p.count < 2*p.size || 8*p.count < 7*p.size && s.tight() {
 		return
 	}
 	old := *p
