@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"time"
+	"weak"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -24,7 +25,9 @@ type Orderer struct {
 	rule     string
 	restarts []int64
 	names    logNames
-	orders   []Order
+	orders   []Order // During a call.
+	// spare is the last call's buffer. Held strongly, those of hundreds of tables would fill the memory.
+	spare weak.Pointer[[]Order]
 }
 
 // NewOrderer returns an orderer for a table.order. The empty rule is BySource, which for plain records is ByLog.
@@ -78,7 +81,14 @@ func (o *Orderer) Orders(c Columns, ops []Op) ([]Order, error) {
 
 // Stored returns the order of each row of a table, valid until the next call.
 func (o *Orderer) Stored(c Columns, ops []Op) ([]Order, error) {
-	o.orders = slices.Grow(o.orders[:0], len(ops))[:len(ops)]
+	buffer := o.spare.Value()
+	if buffer == nil {
+		buffer = new([]Order)
+		o.spare = weak.Make(buffer)
+	}
+	*buffer = slices.Grow((*buffer)[:0], len(ops))
+	o.orders = (*buffer)[:len(ops)]
+	defer func() { o.orders = nil }()
 	partitions := c.Get(PartitionColumn).(*array.Int32).Int32Values()
 	offsets := c.Get(OffsetColumn).(*array.Int64).Int64Values()
 	timestamps := c.Get(TimestampColumn).(*array.Timestamp).TimestampValues()

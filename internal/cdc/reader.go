@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"weak"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 
@@ -31,7 +32,7 @@ type Reader struct {
 	// lean steps over the envelope's before, which only a table without a message key needs.
 	lean, full, keys *decode.Decoder
 	placeholders     placeholders
-	topics           *array.String // The topic's name, repeated; batches share its buffers.
+	topics           weak.Pointer[array.String] // The topic's name, repeated; batches share its buffers.
 }
 
 // NewReader returns the reader of a partition.
@@ -162,19 +163,21 @@ func (b *Batch) ignoreTombstones() {
 }
 
 func (r *Reader) withSourceColumns(msgs []record.Message, more Columns) Columns {
-	if r.topics == nil || r.topics.Len() < len(msgs) {
+	topics := r.topics.Value()
+	if topics == nil || topics.Len() < len(msgs) {
 		names := record.NewColumn(record.String)
-		for range 2 * len(msgs) {
+		for range len(msgs) + len(msgs)/4 {
 			names.AppendString(r.Topic)
 		}
-		r.topics = names.Finish().(*array.String)
+		topics = names.Finish().(*array.String)
+		r.topics = weak.Make(topics)
 	}
 	partitions, offsets, timestamps := make([]int32, len(msgs)), make([]int64, len(msgs)), make([]int64, len(msgs))
 	for i := range msgs {
 		partitions[i], offsets[i], timestamps[i] = r.partition, msgs[i].Offset, msgs[i].TimestampMs*1000
 	}
 	var c Columns
-	c.Add(TopicColumn, record.Prefix(r.topics, len(msgs)))
+	c.Add(TopicColumn, record.Prefix(topics, len(msgs)))
 	c.Add(PartitionColumn, record.FromValues(record.Int, partitions))
 	c.Add(OffsetColumn, record.FromValues(record.Long, offsets))
 	c.Add(TimestampColumn, record.FromValues(record.TimestampTZ, timestamps))

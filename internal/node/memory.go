@@ -9,19 +9,21 @@ type Shares struct {
 	Transform int64
 	// Ingest is for key indexes, which may take Indexes of it, and uncommitted rows, which get the rest.
 	Ingest, Indexes int64
-	// GoHeap is all but the queries' share, which Go's runtime does not see.
+	// GoHeap leaves out most of the queries' share, which Go's runtime does not see, and which is seldom all in use.
 	GoHeap int64
 }
 
 // Split divides the configured limit.
 func Split(cfg config.Config) Shares {
 	limit := int64(cfg.Memory.Limit)
+	// The smaller the limit, the more of it goes to what does not shrink with it: read-ahead, decoders, writers and tables' metadata.
+	ingest := max(min(limit/2, limit*3/4-176<<20), limit/4)
 	return Shares{
 		ReadAhead: min(max(limit/16, 16<<20), 64<<20) / int64(max(len(cfg.Pipelines), 1)),
 		Query:     limit / 4,
 		Transform: max(limit/16, 32<<20),
-		Ingest:    limit / 2,
-		Indexes:   limit/2 - limit/12,
-		GoHeap:    limit - limit/4,
+		Ingest:    ingest,
+		Indexes:   ingest - ingest/6,
+		GoHeap:    limit - limit*3/16,
 	}
 }

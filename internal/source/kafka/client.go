@@ -54,6 +54,7 @@ type Client struct {
 	partitions map[*partition]struct{}
 	fetchers   map[int32]*fetcher // By broker id.
 	heldBytes  int
+	turns      turns
 }
 
 // Dial returns a client that reads about bufferBytes ahead over all its feeds.
@@ -96,6 +97,7 @@ func Dial(settings Settings, bufferBytes int64, log *slog.Logger) (*Client, erro
 		partitions:  map[*partition]struct{}{},
 		fetchers:    map[int32]*fetcher{},
 	}
+	c.turns = turns{limitBytes: c.bufferBytes / 2, stuckAfter: 2 * time.Second, holders: map[*feed]struct{}{}}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.workers.Go(c.route)
 	return c, nil

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/tarnstream/tarn/internal/failure"
@@ -13,6 +14,8 @@ import (
 const (
 	noLeader   = -1
 	maxBackoff = 2 * time.Second
+	// messageBytes is about what a message takes besides its key and value.
+	messageBytes = 96
 )
 
 type feed struct {
@@ -20,6 +23,7 @@ type feed struct {
 	topic      source.Topic
 	ready      signal
 	partitions map[int32]*partition
+	turn       turn
 }
 
 // partition is the state of one Start. Reopening a topic makes new ones, so a
@@ -102,6 +106,9 @@ func (f *feed) Take(index int32) (source.Chunk, bool, error) {
 		c.wakeFetchers()
 	}
 	if len(p.queue) > 0 {
+		if !c.turns.admit(f, p.takenAt) {
+			return source.Chunk{}, false, nil
+		}
 		if chunk, ok := p.unpack(); ok {
 			// More may wait behind this chunk: another, or an error.
 			if len(p.queue) > 0 || p.err() != nil {
@@ -123,17 +130,25 @@ func (f *feed) Close() {
 		delete(c.partitions, p)
 	}
 	clear(f.partitions)
+	c.turns.leave(f)
 }
 
 // unpack turns the head of the queue into a chunk. It releases the lock meanwhile.
 func (p *partition) unpack() (source.Chunk, bool) {
 	c := p.feed.client
 	queue, from := p.queue, p.reader.nextOffset
+	maxBytes := min(c.bufferBytes/8, maxChunkBytes)
 	p.taking = true
+	c.turns.add(p.feed, maxBytes)
 	c.mu.Unlock()
-	chunk, finished, err := p.reader.read(queue, min(c.bufferBytes/8, maxChunkBytes))
+	chunk, finished, err := p.reader.read(queue, maxBytes)
+	sizeBytes := 0
+	for i := range chunk.Messages {
+		sizeBytes += messageBytes + len(chunk.Messages[i].Key) + len(chunk.Messages[i].Value)
+	}
 	c.mu.Lock()
 	p.taking = false
+	c.turns.add(p.feed, sizeBytes-maxBytes)
 	if err != nil {
 		advice := "check the broker's log for damage"
 		if errors.Is(err, errTooLarge) {
@@ -148,6 +163,13 @@ func (p *partition) unpack() (source.Chunk, bool) {
 		chunk.Release()
 		return source.Chunk{}, false
 	}
+	release := chunk.Release
+	chunk.Release = sync.OnceFunc(func() {
+		release()
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.turns.add(p.feed, -sizeBytes)
+	})
 	return chunk, true
 }
 
