@@ -18,8 +18,9 @@ export AWS_EC2_METADATA_DISABLED=true SPARK_LOCAL_IP=127.0.0.1
 
 die() { echo "run.sh: $*" >&2; exit 1; }
 usage() {
-  echo "usage: run.sh all [PEER...] | up | load upsert|append [SCALE] | run PEER | report | down
-peers: tarn-upsert, flink, spark, drain-upsert; tarn-append, connect, drain-append; tarn-latency" >&2
+  echo "usage: run.sh all [PEER...] | up | load upsert|append [SCALE] | run PEER | report | memory [CASE...] | down
+peers: tarn-upsert, flink, spark, drain-upsert; tarn-append, connect, drain-append; tarn-latency
+cases: tables, backfill, tenth, keys" >&2
   exit 2
 }
 
@@ -74,8 +75,13 @@ up() {
   for tool in go java javac mvn jq sqlite3 perl time; do
     type -P $tool >/dev/null || die "$tool is not installed; README.md lists what is needed"
   done
+  for name in flink connect spark; do build $name; done
+  serve
+}
+
+serve() {
   build_gen
-  for name in kafka flink connect spark; do build $name; done
+  build kafka
   local java=(java -Xmx1g -Dorg.slf4j.simpleLogger.defaultLogLevel=warn -cp "$PEERS_DIR/kafka/lib/*")
   render "$here/kafka/server.properties" >kafka/server.properties
   [[ -d kafka/data ]] || "${java[@]}" kafka.tools.StorageTool format -t q1Sh-9_ISia_zwGINzRvyQ -c kafka/server.properties >kafka/format.log
@@ -211,6 +217,9 @@ all() {
   report
 }
 
+# shellcheck source=bench/memory.sh
+source "$here/memory.sh"
+
 down() { stop registry; stop kafka; }
 
 mkdir -p "$PEERS_DIR" && cd "$PEERS_DIR"
@@ -220,6 +229,7 @@ case ${1:-}/$# in
   load/[23]) load "${@:2}" ;;
   run/2) run "$2" ;;
   report/1) report ;;
+  memory/*) memory "${@:2}" ;;
   down/1) down ;;
   *) usage ;;
 esac

@@ -46,6 +46,8 @@ func main() {
 	switch w, known := workloads[arg]; {
 	case command == "load" && known:
 		err = load(context.Background(), *broker, w, *seed, *scale)
+	case (command == "load" || command == "update") && memoryCases[arg].topics > 0:
+		err = memoryCases[arg].load(context.Background(), *broker, arg, *seed, *scale, command == "update")
 	case command == "drain" && known:
 		err = drain(context.Background(), *broker, w.topic)
 	case command == "latency" && arg != "":
@@ -56,7 +58,7 @@ func main() {
 	case command == "registry" && arg != "":
 		err = serveRegistry(arg)
 	default:
-		err = errors.New("usage: gen [flags] load upsert|append, drain upsert|append, reset-latency, latency TARN_URL, or registry HOST:PORT")
+		err = errors.New("usage: gen [flags] load upsert|append, load|update tables|backfill|tenth|keys, drain upsert|append, reset-latency, latency TARN_URL, or registry HOST:PORT")
 	}
 	if err != nil {
 		log.Fatal(err)
