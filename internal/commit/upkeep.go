@@ -11,8 +11,11 @@ import (
 )
 
 // NewSwap prepares the commit of a written compaction. Its ledger is the committed one, with its time, since no offset moves.
+// It is nil if the compaction has been overtaken.
 func NewSwap(base lake.Table, committed Ledger, shard *table.Shard, c *table.Compaction) *Commit {
-	shard.Swap(c, &committed.Memo)
+	if !shard.Swap(c, &committed.Memo) {
+		return nil
+	}
 	swap := New(base, committed, func(ctx context.Context, base lake.Table, _ *Ledger) (lake.Change, error) { return c.Change(ctx, base) })
 	swap.ledger.Time = committed.Time
 	return swap

@@ -175,8 +175,8 @@ func (k *Keeper) run(ctx context.Context, r *round) (Work, error) {
 	return r.work, err
 }
 
-// ErrInterrupted is an Owner's error once it has stopped writing.
-var ErrInterrupted = errors.New("the table's writer stopped or was loaded again")
+// ErrInterrupted is an Owner's error for a round that cannot go on, through no fault.
+var ErrInterrupted = errors.New("the table was paused, stopped or changed meanwhile")
 
 // round is one call of a Keeper.
 type round struct {

@@ -33,6 +33,9 @@ func (*owner) Commit(context.Context) error { return nil }
 
 func (o *owner) Swap(ctx context.Context, c *table.Compaction) ([]uint32, error) {
 	swap := commit.NewSwap(o.table, o.ledger, o.shard, c)
+	if swap == nil {
+		return nil, compact.ErrInterrupted
+	}
 	next, err := swap.Attempt(ctx)
 	if err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package ingest_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -189,6 +190,54 @@ func TestARowDeletedDuringACompactionStaysDeleted(t *testing.T) {
 	}
 }
 
+func TestACompactionThatWasGivenUpOnDoublesNothing(t *testing.T) {
+	atSite(t, 1, func(s *site) {
+		var slow atomic.Bool
+		p := s.start(func(step, _ string) error {
+			if step == "commit" && slow.Swap(false) {
+				time.Sleep(time.Second)
+			}
+			return nil
+		})
+		s.commit(p, event("c", 1, "a", lsn(1)))
+		s.commit(p, event("c", 2, "a", lsn(2)))
+		slow.Store(true)
+		ctx, cancel := context.WithTimeout(s.t.Context(), time.Millisecond)
+		defer cancel()
+		if _, err := p.Compact(ctx, nil); !errors.Is(err, context.DeadlineExceeded) {
+			s.t.Fatal(err)
+		}
+		for n := range 7 { // The next round begins while that commit is still under way.
+			s.post(event("c", 3+n, "a", lsn(3+n)))
+		}
+		s.compact(p)
+		s.commit(p, event("d", 1, "", lsn(20)))
+		s.expect(s.committed(), "id", "2", "3", "4", "5", "6", "7", "8", "9")
+	})
+}
+
+func TestAPausedTableIsLeftAlone(t *testing.T) {
+	atSite(t, 1, func(s *site) {
+		g := &gate{open: make(chan struct{})}
+		g.closed.Store(true)
+		p := s.start(g.hook)
+		for n := range 8 {
+			s.commit(p, message{value: fmt.Sprintf(`{"n":%d}`, n)})
+		}
+		_, err := p.Pause(s.t.Context(), nil)
+		s.must(err)
+		close(g.open)
+		if pass(5 * time.Minute); s.status(p.Ingester).Files != 8 {
+			s.t.Fatal("a compaction landed during the pause")
+		}
+		_, err = p.Resume(s.t.Context(), nil)
+		s.must(err)
+		if pass(time.Minute); s.status(p.Ingester).Files != 1 {
+			s.t.Fatal("none landed after it")
+		}
+	})
+}
+
 func TestASlowCompactionLandsWhileIngestGoesOn(t *testing.T) {
 	atSite(t, 1, func(s *site) {
 		s.settings.Table.Commit.Interval = unit.Duration(time.Second)
@@ -370,21 +419,75 @@ func TestTombstonesAreKeptFromTheirCommitAndThenForgotten(t *testing.T) {
 	})
 }
 
-func TestALetterFromBeforeAnotherEnginesCompactionNeedsForce(t *testing.T) {
+func TestALetterWhoseDeleteWasForgottenNeedsForce(t *testing.T) {
+	for name, forget := range map[string]func(s *site){
+		"by another engine": func(s *site) { s.must(s.rewrite(0, "id")) },
+		"by another engine, before a compaction of tarn's": func(s *site) {
+			s.must(s.rewrite(0, "id"))
+			table := s.asAnotherEngine()
+			state := table.State()
+			deletes, err := table.WriteDeletes(s.t.Context(), state.Data[0], rowsOf(state.Data[0].Rows-1))
+			s.must(err)
+			_, err = table.Commit(s.t.Context(), lake.Change{Schema: state.Schema, Key: []string{"id"}, Deletes: []lake.File{deletes}})
+			s.must(err)
+			s.settings.Table.TombstoneTTL = 0
+			p := s.start(nil)
+			if s.compact(p).Compactions != 1 {
+				s.t.Fatal("nothing was compacted")
+			}
+			s.must(p.stop())
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			atSite(t, 1, func(s *site) {
+				late := new(simRegistry)
+				s.registry, s.settings.Table.Key = late, []string{"id"}
+				schema := late.add(`{"type":"record","name":"r","fields":[{"name":"id","type":"long"}]}`, true)
+				s.land(message{key: `{"id":2}`, value: `{"id":2}`}, message{key: `{"id":3}`, value: `{"id":3}`},
+					message{key: `{"id":1}`, value: simFrame(schema, []byte{2})}, tombstone1, message{key: `{"id":2}`, value: simFrame(schema, []byte{4})})
+				forget(s)
+				late.restore()
+				results, err := s.start(nil).Replay(s.t.Context(), ingest.ReplayRequest{})
+				s.must(err)
+				if s.mentions(results[0].Cause, "offset 2", "--force"); results[0].Applied != 1 || slices.Contains(s.rows(s.committed(), topic, "id"), "1") {
+					s.t.Errorf("only the letter of the key that has a row should be applied: %+v", results[0])
+				}
+			})
+		})
+	}
+}
+
+func rowsOf(row int) record.RowSet {
+	var rows record.RowSetBuilder
+	rows.Add(row)
+	return rows.Snapshot()
+}
+
+func TestADeadRowDoesNotPassForAForgottenDelete(t *testing.T) {
 	atSite(t, 1, func(s *site) {
 		late := new(simRegistry)
-		s.registry, s.settings.Table.Key = late, []string{"id"}
+		s.registry, s.settings.Table.Key, s.settings.Table.TombstoneTTL = late, []string{"id"}, 0
 		schema := late.add(`{"type":"record","name":"r","fields":[{"name":"id","type":"long"}]}`, true)
-		s.land(message{key: `{"id":2}`, value: `{"id":2}`}, message{key: `{"id":1}`, value: simFrame(schema, []byte{2})}, tombstone1,
-			message{key: `{"id":2}`, value: simFrame(schema, []byte{4})})
-		s.must(s.rewrite(0, "id"))
+		row := func(id int) message {
+			return message{key: fmt.Sprintf(`{"id":%d}`, id), value: fmt.Sprintf(`{"id":%d}`, id)}
+		}
+		p := s.start(nil)
+		const large = 5000 // Its file is not rewritten for one dead row.
+		for id := range large {
+			s.post(row(id))
+		}
+		s.commit(p)
+		s.commit(p, message{key: row(1).key, value: simFrame(schema, []byte{2})}, tombstone1)
+		for id := range 7 {
+			s.commit(p, row(large+id))
+		}
+		if s.must(p.stop()); s.storedRowCount() != large+7 {
+			s.t.Fatalf("%d rows are stored: the tombstone should be gone, and the dead row not", s.storedRowCount())
+		}
 		late.restore()
 		results, err := s.start(nil).Replay(s.t.Context(), ingest.ReplayRequest{})
 		s.must(err)
-		if s.mentions(results[0].Cause, "offset 1", "--force"); results[0].Applied != 1 {
-			s.t.Errorf("the letter of a key that has a row: %+v", results[0])
-		}
-		s.expect(s.committed(), "id _source_offset", "2 3")
+		s.mentions(results[0].Cause, "--force")
 	})
 }
 

@@ -49,13 +49,17 @@ func (e otherEngine) CommitTable(ctx context.Context, id icetable.Identifier, re
 	return e.Catalog.CommitTable(ctx, id, requirements, updates)
 }
 
+func (s *site) asAnotherEngine() lake.Table {
+	s.t.Helper()
+	catalog := s.world.Catalog(nil)
+	table, err := iceberg.New(otherEngine{catalog}, catalog.Files, "/warehouse").Load(s.t.Context(), topic)
+	s.must(err)
+	return table
+}
+
 // rewrite copies the live rows, but for the first lose of them, to one file for each partition.
 func (s *site) rewrite(lose int, key ...string) error {
-	ctx, catalog := s.t.Context(), s.world.Catalog(nil)
-	table, err := iceberg.New(otherEngine{catalog}, catalog.Files, "/warehouse").Load(ctx, topic)
-	if err != nil {
-		return err
-	}
+	ctx, table := s.t.Context(), s.asAnotherEngine()
 	state := table.State()
 	deleted, err := table.ReadDeletes(ctx)
 	if err != nil {

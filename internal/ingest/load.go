@@ -40,9 +40,12 @@ func (t *tableRun) open(ctx context.Context) (*writer, error) {
 		if ledger.CommitID != "" && ledger.Topic != t.topic {
 			return nil, failure.Fatalf("the table is fed by topic %q, and cannot take topic %q too; give one of them another table.name", ledger.Topic, t.topic)
 		}
-		if shard.Memo().ForgottenMs > ledger.ForgottenMs {
+		found := shard.Memo()
+		if found.ForgottenMs > ledger.ForgottenMs {
 			t.log.Warn("another engine has rewritten the table's files, which drops tarn's record of earlier deletes; replaying an older dead letter whose key has no row now needs --force")
 		}
+		// A compaction commits this ledger again, and must not undo what the load has learnt of other engines' work.
+		ledger.ForgottenMs, ledger.LiveRows, ledger.OffsetSum = found.ForgottenMs, found.LiveRows, found.OffsetSum
 		w = &writer{
 			run: t, table: stored, shard: shard, ledger: ledger, committed: ledger.Clone(),
 			readers: map[int32]*Reader{}, warned: map[string]bool{}, openKeys: openKeys{}, claim: newClaim(), rounds: make(chan compact.Effort, 1),

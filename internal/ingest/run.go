@@ -235,7 +235,7 @@ func (t *tableRun) feed(ctx context.Context, w *writer) error {
 		o := &owner{w: w, loop: loop, feeding: watchCtx}
 		t.owner.Store(o)
 		defer t.owner.Store(nil)
-		watching.Go(func() { t.keepUp(o) })
+		watching.Go(func() { t.keepUp(*o) })
 	}
 	return loop.Run(ctx)
 }

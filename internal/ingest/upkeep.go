@@ -54,10 +54,13 @@ func (t *tableRun) compact(ctx context.Context) (result CompactResult, _ error) 
 		return err
 	}
 	if o := t.owner.Load(); o != nil {
-		ctx, cancel := context.WithCancel(ctx)
+		beside, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(o.feeding, cancel)()
-		if err := force(ctx, o); o.feeding.Err() == nil && !errors.Is(err, compact.ErrInterrupted) && !errors.Is(err, commit.ErrChanged) {
+		switch err := force(beside, o); {
+		case err != nil && ctx.Err() != nil:
+			return result, context.Cause(ctx)
+		case err == nil || o.feeding.Err() == nil && !errors.Is(err, compact.ErrInterrupted) && !errors.Is(err, commit.ErrChanged):
 			return result, err
 		}
 	}
@@ -77,14 +80,12 @@ func (t *tableRun) compact(ctx context.Context) (result CompactResult, _ error) 
 }
 
 // keepUp does a round of upkeep after each of the writer's commits, and each time that it finds nothing to commit.
-func (t *tableRun) keepUp(o *owner) {
+func (t *tableRun) keepUp(forced owner) {
+	o := &owner{w: forced.w, loop: forced.loop, feeding: forced.feeding, unasked: true}
 	for {
 		select {
 		case effort := <-o.w.rounds:
-			// An operator may have paused the table to leave it to another engine.
-			if !t.paused.Load() {
-				_, _ = t.keeper.Round(o.feeding, o, effort) // Its status has the error.
-			}
+			_, _ = t.keeper.Round(o.feeding, o, effort) // Its status has the error.
 		case <-o.feeding.Done():
 			return
 		}
@@ -109,7 +110,11 @@ type owner struct {
 	w       *writer
 	loop    *pipeline.Loop[*cdc.Batch]
 	feeding context.Context // Ends with the loop.
+	unasked bool
 }
+
+// yields reports whether to leave the table alone: an operator may have paused it for another engine to work on.
+func (o *owner) yields() bool { return o.unasked && o.w.run.paused.Load() }
 
 func (o *owner) Do(ctx context.Context, f func(compact.Held)) error {
 	locked := func() {
@@ -119,7 +124,7 @@ func (o *owner) Do(ctx context.Context, f func(compact.Held)) error {
 	}
 	if o.loop == nil {
 		locked()
-	} else if !o.loop.Do(ctx, locked) {
+	} else if o.yields() || !o.loop.Do(ctx, locked) {
 		return compact.ErrInterrupted
 	}
 	return nil
@@ -142,12 +147,22 @@ func (o *owner) Commit(ctx context.Context) error {
 	return nil
 }
 
-// between lands a commit in its turn among the writer's own.
+// between lands a commit in its turn among the writer's own. begin returns nil to withdraw it.
 func (o *owner) between(ctx context.Context, begin func() pipeline.Commit) error {
+	var c pipeline.Commit
 	if o.loop == nil {
-		return o.w.land(ctx, begin())
+		if c = begin(); c != nil {
+			return o.w.land(ctx, c)
+		}
+		return compact.ErrInterrupted
 	}
-	if !o.loop.Between(ctx, begin) {
+	landed := o.loop.Between(ctx, func() pipeline.Commit {
+		if !o.yields() {
+			c = begin()
+		}
+		return c
+	})
+	if !landed || c == nil {
 		return compact.ErrInterrupted
 	}
 	return nil
@@ -156,7 +171,9 @@ func (o *owner) between(ctx context.Context, begin func() pipeline.Commit) error
 func (o *owner) Swap(ctx context.Context, c *table.Compaction) ([]uint32, error) {
 	s := &swap{w: o.w, compaction: c}
 	err := o.between(ctx, func() pipeline.Commit {
-		s.commit = commit.NewSwap(o.w.table, o.w.committed.Clone(), o.w.shard, c)
+		if s.commit = commit.NewSwap(o.w.table, o.w.committed.Clone(), o.w.shard, c); s.commit == nil {
+			return nil
+		}
 		return s
 	})
 	if err != nil {

@@ -140,7 +140,7 @@ type guest struct {
 }
 
 // Between lands a commit of the caller's between two of the stage's, which take turns with such.
-// begin runs on the loop's goroutine. If the loop or ctx ends first it reports false, and the commit may yet land.
+// begin runs on the loop's goroutine, and may return nil. If the loop or ctx ends first it reports false, and the commit may yet land.
 func (l *Loop[B]) Between(ctx context.Context, begin func() Commit) bool {
 	landed := make(chan struct{})
 	if !l.Do(ctx, func() { l.guests = append(l.guests, guest{begin, landed}) }) {
@@ -153,6 +153,13 @@ func (l *Loop[B]) Between(ctx context.Context, begin func() Commit) bool {
 	case <-ctx.Done():
 	}
 	return false
+}
+
+func (l *Loop[B]) admitGuest(ctx context.Context) {
+	for l.commits.idle() && len(l.guests) > 0 {
+		l.commits.begin(ctx, l.guests[0].begin(), []chan struct{}{l.guests[0].landed})
+		l.guests, l.guestWent = l.guests[1:], true
+	}
 }
 
 // ErrUnfinished is in Run's error if it was stopped before partitions reached their ends.
@@ -235,14 +242,14 @@ func (l *Loop[B]) read(ctx, commitCtx context.Context) error {
 // step starts whatever can start, and returns when to look again if nothing happens.
 func (l *Loop[B]) step(ctx, commitCtx context.Context, now time.Time) (wakeAt time.Time, _ error) {
 	full := l.stage.Full()
-	if periodic := !now.Before(l.commitAt); l.commits.idle() && (full || periodic || len(l.asked) > 0) && (l.guestWent || len(l.guests) == 0) {
+	if !l.guestWent {
+		l.admitGuest(commitCtx)
+	}
+	if periodic := !now.Before(l.commitAt); l.commits.idle() && (full || periodic || len(l.asked) > 0) {
 		l.commits.begin(commitCtx, l.stage.Freeze(periodic), l.asked)
 		l.commitAt, l.asked, l.guestWent, full = now.Add(l.CommitInterval), nil, false, l.stage.Full()
 	}
-	if l.commits.idle() && len(l.guests) > 0 {
-		l.commits.begin(commitCtx, l.guests[0].begin(), []chan struct{}{l.guests[0].landed})
-		l.guests, l.guestWent = l.guests[1:], true
-	}
+	l.admitGuest(commitCtx)
 	l.commits.retry(commitCtx, now)
 
 	wakeAt = now.Add(time.Hour)

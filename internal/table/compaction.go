@@ -20,7 +20,8 @@ type FileState struct {
 	SizeBytes int64
 	// Of its Rows, nothing needs the Dead, and the Tombstones only record deletes.
 	Rows, Dead, Tombstones int
-	// It was committed at BornMs, and none of its tombstones before SinceMs. Both are zero if that was before the shard was loaded.
+	// It was committed at BornMs, and none of its tombstones before SinceMs.
+	// If that was before the shard was loaded, BornMs is its latest record's time where the index has read it, and the rest is zero.
 	BornMs, SinceMs int64
 }
 
@@ -77,13 +78,13 @@ type mergeInput struct {
 
 const gone = ^uint32(0)
 
-// Compact begins to merge each group of files, of the table at state. The last compaction must have settled.
+// Compact begins to merge each group of files, of the table at state.
 func (s *Shard) Compact(groups [][]uint32, state *lake.State, horizon Horizon) *Compaction {
 	c := &Compaction{schema: state.Schema, key: s.memo.Key, horizon: horizon}
 	for _, ids := range groups {
 		m := new(merge)
 		for _, id := range ids {
-			if g := s.segments[id]; g != nil {
+			if g := s.segments[id]; g != nil && g.to == nil {
 				m.inputs = append(m.inputs, mergeInput{segment: g, file: g.file, begun: g.committed})
 			}
 		}
@@ -139,7 +140,11 @@ func (c *Compaction) Written() (files []lake.File) {
 
 // Swap fixes what a written compaction will commit, and amends the committed memo
 // for it. No other commit may be under way from here to InstallCompaction.
-func (s *Shard) Swap(c *Compaction, memo *Memo) {
+// It reports false if another compaction, which its caller had given up on, has landed since this one began.
+func (s *Shard) Swap(c *Compaction, memo *Memo) bool {
+	if s.unsettled != nil || slices.ContainsFunc(c.merges, (*merge).overtaken) {
+		return false
+	}
 	for _, m := range c.merges {
 		memo.ForgottenMs = max(memo.ForgottenMs, m.forgottenMs)
 		for i := range m.inputs {
@@ -147,6 +152,11 @@ func (s *Shard) Swap(c *Compaction, memo *Memo) {
 			in.swapped, in.left = in.segment.committed, s.segments[in.segment.id] == nil
 		}
 	}
+	return true
+}
+
+func (m *merge) overtaken() bool {
+	return slices.ContainsFunc(m.inputs, func(in mergeInput) bool { return in.segment.to != nil })
 }
 
 // Change writes the deletes of the new files, and returns the change that swaps

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -64,7 +65,7 @@ func Load(ctx context.Context, t lake.Table, memo Memo, settings Settings) (_ *S
 	case t.State().Foreign:
 		err = s.recount(ctx, t)
 	}
-	if err != nil {
+	if err = cmp.Or(err, s.index.share.lost); err != nil {
 		return nil, err
 	}
 	for _, g := range s.files {
@@ -177,7 +178,7 @@ func (s *Shard) indexRows(g *segment, b storedRows, handedAt map[int64]int64) er
 	rows := make([]int, 0, len(ops))
 	for i, op := range ops {
 		visible := !g.deleted.Has(first + i)
-		if visible {
+		if g.bornMs = max(g.bornMs, orders[i].TimestampMs); visible {
 			s.count(orders[i].Offset, 1)
 		}
 		// Plain records have no op, but a key without a live row ends in its delete.

@@ -77,11 +77,16 @@ func (s *Shard) Prepare(ctx context.Context, b *cdc.Batch, around Surroundings) 
 	return c, nil
 }
 
-// Revives reports whether a change gives a row to a key that the table
-// does not know, and is old enough for a later delete to have been forgotten.
+// Revives reports whether a change gives a row to a key that has none, and is old enough for a later delete
+// to have been forgotten. That the index has a delete says nothing: it may be an earlier one.
 func (s *Shard) Revives(c *Change) bool {
+	if !s.Upserts() || s.memo.ForgottenMs == 0 {
+		return false
+	}
+	var old cdc.Order
 	for i, n := range c.entries {
-		if s.Upserts() && c.batch.Ops[i].HasRow() && s.index.entry(n).state == absent && s.memo.ForgottenMs != 0 && c.orders[i].TimestampMs <= s.memo.ForgottenMs {
+		op, order := c.batch.Ops[i], &c.orders[i]
+		if wins, _ := s.judge(n, op, order, &old); wins && op.HasRow() && s.index.entry(n).state != live && order.TimestampMs <= s.memo.ForgottenMs {
 			return true
 		}
 	}

@@ -24,7 +24,7 @@ type Lapse struct {
 }
 
 // Lapses returns a Lapse for each of the files that may hold rows stamped before a time, unless
-// the table has a key. Until Lapse has had them, nothing else may delete or move its rows.
+// the table has a key. Until Lapse has had them, nothing else may delete its rows, and no compaction settle.
 func (s *Shard) Lapses(files lake.Files, before time.Time) (lapses []*Lapse) {
 	if !s.Appends() {
 		return nil
@@ -32,6 +32,12 @@ func (s *Shard) Lapses(files lake.Files, before time.Time) (lapses []*Lapse) {
 	stamps, _ := s.schema.FieldsByName(cdc.TimestampColumn)
 	beforeMs := before.UnixMilli()
 	mayHold := files.Matcher([]lake.Condition{{Test: lake.Less, Field: stamps[0], Value: beforeMs * 1000}})
+	// A history knows each of its events, so as to tell repeats.
+	for n := range s.index.size {
+		if e := s.index.entry(n); e.state != absent && e.timestampMs < beforeMs {
+			s.index.forget(n)
+		}
+	}
 	for _, g := range s.files {
 		if g.deleted.Len() < g.rows && mayHold(g.file) {
 			lapses = append(lapses, &Lapse{segment: g, schema: s.schema, file: g.file, deleted: g.deleted.Snapshot(), beforeMs: beforeMs})
@@ -54,7 +60,7 @@ func (l *Lapse) Find(ctx context.Context, t lake.Table) (int, error) {
 // Lapse deletes the rows that were found. The next seal commits that.
 func (s *Shard) Lapse(l *Lapse) {
 	for row := range l.rows.Snapshot().All() {
-		l.segment.drop(row)
+		s.discard(location{l.segment.id, uint32(row)})
 	}
 	s.memo.LiveRows -= int64(l.rows.Len())
 	s.memo.OffsetSum -= l.offsetSum

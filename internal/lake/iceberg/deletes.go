@@ -234,6 +234,15 @@ func (t *table) leaving(ctx context.Context, change lake.Change) (func(entry) bo
 	for _, f := range change.Remove {
 		removed[f.Location], replaced[f.Location] = true, true
 	}
+	present := 0
+	for e := range t.entries {
+		if !e.deletes && removed[e.location] {
+			present++
+		}
+	}
+	if present < len(removed) {
+		return nil, failure.Fatalf("a commit would replace files that are not in table %s, so nothing was committed; this is a fault in tarn, please report it", t.name)
+	}
 	for _, f := range change.Deletes {
 		replaced[f.Entry.(*dataFile).target] = true
 	}

@@ -26,6 +26,9 @@ const parallelDiscards = 8
 
 // Discard implements lake.History.
 func (t *table) Discard(ctx context.Context, locations []string) error {
+	if t.metadata != nil && !collectable(t.metadata) {
+		return nil
+	}
 	home := canonical(t.location())
 	var group errgroup.Group // One file that cannot be deleted does not keep the others.
 	group.SetLimit(parallelDiscards)
