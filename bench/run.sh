@@ -18,7 +18,7 @@ export AWS_EC2_METADATA_DISABLED=true SPARK_LOCAL_IP=127.0.0.1
 
 die() { echo "run.sh: $*" >&2; exit 1; }
 usage() {
-  echo "usage: run.sh all [PEER...] | up | load upsert|append [SCALE] | run PEER | report | memory [CASE...] | down
+  echo "usage: run.sh all [PEER...] | up | load upsert|append [SCALE] | run PEER | report | commits [SCALE] | memory [CASE...] | down
 peers: tarn-upsert, flink, spark, drain-upsert; tarn-append, connect, drain-append; tarn-latency
 cases: tables, backfill, tenth, keys" >&2
   exit 2
@@ -111,12 +111,22 @@ metadata_file() {
 
 committed_rows() { jq -r '.snapshots[-1].summary["total-records"] // 0' "$(metadata_file)" 2>/dev/null || echo 0; }
 
-# probe_latency: loads and queries the tarn that measure started, then stops it.
-probe_latency() {
+# spark_main CLASS ARGUMENT...
+spark_main() {
+  java "@$here/jvm.options" -Djava.io.tmpdir="$PWD/tmp" -Dlog4j2.configurationFile="$here/spark/log4j2.properties" \
+    -cp "$PEERS_DIR/spark/classes:$PEERS_DIR/spark/lib/*" "$@"
+}
+
+await_tarn() {
   until listening "$PEER_PORT"; do
     kill -0 $! 2>/dev/null || die "tarn stopped; see $PWD/peer.log"
     sleep 0.2
   done
+}
+
+# probe_latency: loads and queries the tarn that measure started, then stops it.
+probe_latency() {
+  await_tarn
   "$PEERS_DIR/gen" -broker "$BROKER" -duration "${latency_s}s" latency "http://127.0.0.1:$PEER_PORT" >latency.json
   kill "$(<peer.pid)"
 }
@@ -182,7 +192,7 @@ run() {
     jq --argjson n "$records" '{wrong: [select(. != $n) | "records is \(.), not \($n)"]}' peer.out >check.json
   else
     local metadata; metadata=$(metadata_file) && [[ $metadata ]] || die "$peer left no table in $DATA_DIR/catalog.db"
-    "${spark[@]}" Check "$metadata" "$here/check/$workload.sql" "$expected" >check.json 2>check.log ||
+    spark_main Check "$metadata" "$here/check/$workload.sql" "$expected" >check.json 2>check.log ||
       die "the check failed; see $dir/check.log"
     echo "$peer: $(jq .snapshots check.json) snapshots" >&2
   fi
@@ -219,6 +229,8 @@ all() {
 
 # shellcheck source=bench/memory.sh
 source "$here/memory.sh"
+# shellcheck source=bench/commits.sh
+source "$here/commits.sh"
 
 down() { stop registry; stop kafka; }
 
@@ -229,6 +241,7 @@ case ${1:-}/$# in
   load/[23]) load "${@:2}" ;;
   run/2) run "$2" ;;
   report/1) report ;;
+  commits/[12]) commits "${@:2}" ;;
   memory/*) memory "${@:2}" ;;
   down/1) down ;;
   *) usage ;;

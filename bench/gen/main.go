@@ -55,10 +55,14 @@ func main() {
 		err = probe.run(context.Background())
 	case command == "reset-latency":
 		err = recreate(context.Background(), *broker, latencyTopic)
+	case command == "commits" && flag.NArg() == 3:
+		err = commitsRun{broker: *broker, server: arg, metadataDir: flag.Arg(2), seed: *seed, scale: *scale}.run(context.Background())
+	case command == "reset-commits":
+		err = recreate(context.Background(), *broker, commitsTopic)
 	case command == "registry" && arg != "":
 		err = serveRegistry(arg)
 	default:
-		err = errors.New("usage: gen [flags] load upsert|append, load|update tables|backfill|tenth|keys, drain upsert|append, reset-latency, latency TARN_URL, or registry HOST:PORT")
+		err = errors.New("usage: gen [flags] load upsert|append, load|update tables|backfill|tenth|keys, drain upsert|append, reset-latency, latency TARN_URL, reset-commits, commits TARN_URL METADATA_DIR, or registry HOST:PORT")
 	}
 	if err != nil {
 		log.Fatal(err)
