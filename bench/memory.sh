@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# The memory benchmark, a part of run.sh.
+# The memory benchmark, a part of run.sh, which sets here.
+# shellcheck disable=SC2154
 
 # memory_run STEP: runs tarn to the end of the case's topics, checks its tables, and prints one JSON line.
 memory_run() {

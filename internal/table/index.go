@@ -77,6 +77,7 @@ func (x *index) find(keys []keyHash, out []uint32) []uint32 {
 		x.slots.init(&x.share)
 	}
 	out = slices.Grow(out, len(keys))
+	before := x.size
 	for group := range slices.Chunk(keys, groupKeys) {
 		guesses := x.guess(group)
 		for i, key := range group {
@@ -87,6 +88,7 @@ func (x *index) find(keys []keyHash, out []uint32) []uint32 {
 			}
 		}
 	}
+	x.share.filling = x.entries.file.backing != nil && len(keys) >= 16*groupKeys && int(x.size-before) > len(keys)*7/8
 	return out
 }
 

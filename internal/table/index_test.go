@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -211,6 +212,23 @@ func TestUnreadableIndexCommitsNothing(t *testing.T) {
 	for _, err := range []error{s.index.check(), unwritten} {
 		if !errors.Is(err, syscall.EIO) || failure.ClassOf(err) != failure.Fatal {
 			t.Errorf("after a failed read: %v", err)
+		}
+	}
+}
+
+func TestBackfillLeavesMemoryToRows(t *testing.T) {
+	const limitBytes = 2 << 20
+	pool, keys := NewIndexPool(t.TempDir(), limitBytes), randomKeys(rand.New(rand.NewPCG(5, 0)), 40*1024)
+	x := newIndex(t, pool)
+	for pass, want := range []func(int64) bool{
+		func(held int64) bool { return held < limitBytes/4 },
+		func(held int64) bool { return held > limitBytes/2 }, // The same keys again are updates.
+	} {
+		for batch := range slices.Chunk(keys, 1024) {
+			addKeys(x, batch)
+		}
+		if held := x.share.pageBytes.Load(); !want(held) {
+			t.Errorf("pass %d leaves %d bytes of entries in memory", pass, held)
 		}
 	}
 }

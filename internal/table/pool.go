@@ -90,6 +90,10 @@ type share struct {
 	pageBytes, slotBytes atomic.Int64
 	tableBytes           int64 // Cannot be paged.
 
+	// filling is true while an index that has outgrown memory gets mostly new keys, as in a backfill.
+	// Its old entries are then of little use, and their memory is better left to rows, for larger files.
+	filling bool
+
 	unwritten error // Why the last trim fell short.
 	lost      error // Set for good once something could not be read back.
 }
@@ -117,7 +121,7 @@ func (s *share) leave() {
 	s.addPages(-int(s.pageBytes.Load()))
 	s.addSlots(-int(s.slotBytes.Load()))
 	s.addTable(-int(s.tableBytes))
-	s.pool = nil
+	s.pool, s.filling = nil, false
 }
 
 func (s *share) addPages(sizeBytes int) {
@@ -160,6 +164,9 @@ func (s *share) hogsSlots() bool {
 }
 
 func (s *share) excessPages() bool {
+	if s.filling && s.pageBytes.Load() > s.pool.limitBytes/8 {
+		return true
+	}
 	held := s.pool.HeldBytes()
 	return s.pool != nil && held > s.pool.markBytes && (held > s.pool.limitBytes || s.hogsPages() && !s.hogsSlots())
 }
