@@ -10,13 +10,20 @@ need() { command -v "$1" >/dev/null || { echo "install.sh: $1 is not installed; 
 need java "Java 17 or later"
 
 # Each copy is made last, so it marks a finished installation.
-for server in kafka connect; do
+for server in kafka connect rest spark; do
   cmp -s "$here/$server/pom.xml" "$cache/$server/pom.xml" && continue
   need mvn Maven
   rm -rf "${cache:?}/$server/lib"
-  mvn -q -B -Dmaven.repo.local="$cache/m2" -f "$here/$server/pom.xml" \
+  MAVEN_OPTS="-XX:TieredStopAtLevel=1 ${MAVEN_OPTS:-}" mvn -q -B -Dmaven.repo.local="$cache/m2" -f "$here/$server/pom.xml" \
     dependency:copy-dependencies -DoutputDirectory="$cache/$server/lib" >&2
   cp "$here/$server/pom.xml" "$cache/$server/"
+done
+for source in rest/Catalog.java spark/Shell.java; do
+  cmp -s "$here/$source" "$cache/$source" && continue
+  need javac "a JDK"
+  server=$cache/${source%/*}
+  javac -proc:none -cp "$server/lib/*" -d "$server/classes" "$here/$source" >&2
+  cp "$here/$source" "$server/"
 done
 if ! cmp -s "$here/requirements.txt" "$cache/venv/requirements.txt"; then
   need python3 "Python 3.11 or later"
@@ -24,6 +31,18 @@ if ! cmp -s "$here/requirements.txt" "$cache/venv/requirements.txt"; then
   "$cache/venv/bin/pip" install -q --disable-pip-version-check -r "$here/requirements.txt" >&2
   cp "$here/requirements.txt" "$cache/venv/"
 fi
+
+minio_version=2025.01.20
+minio=$cache/minio-$minio_version/bin/minio
+if [[ ! -x $minio ]]; then
+  if command -v micromamba >/dev/null; then
+    micromamba create -q -y -p "$cache/minio-$minio_version" -c conda-forge "minio-server=$minio_version" >&2
+  else
+    need minio "MinIO, or micromamba to install it"
+    minio=$(command -v minio)
+  fi
+fi
+ln -sfn "$minio" "$cache/minio"
 
 # PostgreSQL is the system's, since root runs it as another user, who cannot read root's cache.
 if [[ ! -x $cache/postgres/initdb ]]; then

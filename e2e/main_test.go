@@ -18,7 +18,7 @@ import (
 const patience = 2 * time.Minute
 
 // Set once, by TestMain.
-var tarnPath, pythonPath, kafkaAddr string
+var cacheDir, scratchDir, tarnPath, pythonPath, kafkaAddr string
 
 func TestMain(m *testing.M) {
 	if err := runTests(m); err != nil {
@@ -37,16 +37,18 @@ func runTests(m *testing.M) error {
 	if err != nil {
 		return err
 	}
-	cache := strings.TrimSpace(string(installed))
-	tarnPath, pythonPath = filepath.Join(dir, "tarn"), filepath.Join(cache, "venv", "bin", "python")
+	cacheDir, scratchDir = strings.TrimSpace(string(installed)), dir
+	tarnPath, pythonPath = filepath.Join(dir, "tarn"), filepath.Join(cacheDir, "venv", "bin", "python")
 	if _, err := output("go", "build", "-o", tarnPath, "../cmd/tarn"); err != nil {
 		return err
 	}
-	kafka, addr, err := startKafka(filepath.Join(cache, "kafka", "lib"), dir)
+	kafka, addr, err := startKafka(filepath.Join(cacheDir, "kafka", "lib"), dir)
 	if err != nil {
 		return err
 	}
 	defer kafka.kill()
+	defer spark.stop()
+	defer pyiceberg.stop()
 	kafkaAddr = addr
 	m.Run() // The test binary exits with its result.
 	return nil
@@ -80,13 +82,21 @@ type process struct {
 }
 
 func start(logPath, name string, args ...string) (*process, error) {
+	return startCommand(logPath, command(name, args...))
+}
+
+// startCommand leaves the command's standard output alone, if it has one.
+func startCommand(logPath string, cmd *exec.Cmd) (*process, error) {
 	log, err := os.Create(logPath)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = log.Close() }()
-	p := &process{cmd: command(name, args...), logPath: logPath, ended: make(chan struct{})}
-	p.cmd.Stdout, p.cmd.Stderr = log, log
+	p := &process{cmd: cmd, logPath: logPath, ended: make(chan struct{})}
+	p.cmd.Stderr = log
+	if p.cmd.Stdout == nil {
+		p.cmd.Stdout = log
+	}
 	if err := p.cmd.Start(); err != nil {
 		return nil, err
 	}

@@ -20,9 +20,7 @@ const nobody = 65534
 // installed returns where install.sh has put something.
 func installed(t *testing.T, name string) string {
 	t.Helper()
-	cache, err := output("./install.sh")
-	must(t, err)
-	path, err := filepath.EvalSymlinks(filepath.Join(strings.TrimSpace(string(cache)), name))
+	path, err := filepath.EvalSymlinks(filepath.Join(cacheDir, name))
 	must(t, err)
 	return path
 }
@@ -32,6 +30,8 @@ type postgres struct {
 	t          *testing.T
 	bin, dir   string
 	host, port string
+	as         []string // The command that runs another as the server's user.
+	server     *process
 }
 
 func startPostgres(t *testing.T) *postgres {
@@ -45,28 +45,38 @@ func startPostgres(t *testing.T) *postgres {
 	db.host, db.port, err = net.SplitHostPort(addrs[0])
 	must(t, err)
 
-	as := []string{"env"}
+	db.as = []string{"env"}
 	if os.Geteuid() == 0 { // PostgreSQL refuses root.
 		must(t, os.Chown(dir, nobody, nobody))
 		id := strconv.Itoa(nobody)
-		as = []string{"setpriv", "--reuid", id, "--regid", id, "--clear-groups", "--pdeathsig", "keep"}
+		db.as = []string{"setpriv", "--reuid", id, "--regid", id, "--clear-groups", "--pdeathsig", "keep"}
 	}
-	data := filepath.Join(dir, "data")
-	_, err = output(as[0], slices.Concat(as[1:], []string{filepath.Join(db.bin, "initdb"), "-D", data, "-U", "postgres",
+	_, err = output(db.as[0], slices.Concat(db.as[1:], []string{filepath.Join(db.bin, "initdb"), "-D", filepath.Join(dir, "data"), "-U", "postgres",
 		"--no-sync", "--no-locale", "-E", "UTF8", "--auth-local=trust", "--auth-host=scram-sha-256"})...)
 	must(t, err)
-	server, err := start(filepath.Join(t.TempDir(), "postgres.log"), as[0], slices.Concat(as[1:], []string{filepath.Join(db.bin, "postgres"),
-		"-D", data, "-h", db.host, "-p", db.port, "-k", dir, "-F", "-c", "wal_level=logical", "-c", "deadlock_timeout=50ms", "-c", "timezone=UTC"})...)
+	db.start()
+	_, err = db.psql("-d", "postgres", "-c", "CREATE DATABASE shop")
 	must(t, err)
-	t.Cleanup(func() {
-		_ = server.cmd.Process.Signal(syscall.SIGQUIT) // Unlike a kill, this frees its shared memory.
-		<-server.ended
-	})
-	must(t, server.await(func() error {
-		_, err := db.psql("-d", "postgres", "-c", "CREATE DATABASE shop")
+	return db
+}
+
+func (db *postgres) start() {
+	server, err := start(filepath.Join(db.t.TempDir(), "postgres.log"), db.as[0], slices.Concat(db.as[1:], []string{filepath.Join(db.bin, "postgres"),
+		"-D", filepath.Join(db.dir, "data"), "-h", db.host, "-p", db.port, "-k", db.dir, "-F",
+		"-c", "wal_level=logical", "-c", "deadlock_timeout=50ms", "-c", "timezone=UTC"})...)
+	must(db.t, err)
+	db.server = server
+	db.t.Cleanup(db.stop)
+	must(db.t, server.await(func() error {
+		_, err := db.psql("-d", "postgres", "-c", "SELECT")
 		return err
 	}))
-	return db
+}
+
+// stop ends the server without a checkpoint.
+func (db *postgres) stop() {
+	_ = db.server.cmd.Process.Signal(syscall.SIGQUIT) // Unlike a kill, this frees its shared memory.
+	<-db.server.ended
 }
 
 func (db *postgres) psql(args ...string) ([]byte, error) {

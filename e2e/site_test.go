@@ -38,14 +38,20 @@ func newSite(t *testing.T, pipeline string) *site {
 		t: t, producer: producer, registry: registry,
 		dir: dir, dataDir: filepath.Join(dir, "data"), configPath: filepath.Join(dir, "tarn.yaml"),
 	}
-	must(t, os.WriteFile(s.configPath, fmt.Appendf(nil, `
+	s.configure("", pipeline)
+	return s
+}
+
+// configure writes the configuration: further top-level lines, and the pipeline's settings.
+func (s *site) configure(lines, pipeline string) {
+	must(s.t, os.WriteFile(s.configPath, fmt.Appendf(nil, `
 data_dir: %q
 http: {listen: "127.0.0.1:0"}
 kafka: {brokers: [%q]}
 registry: {url: %q}
 pipelines: [{name: main, %s}]
-`, s.dataDir, producer.Addr(), registry.URL(), pipeline), 0o600))
-	return s
+%s
+`, s.dataDir, s.producer.Addr(), s.registry.URL(), pipeline, lines), 0o600))
 }
 
 // launch starts tarn run, and returns at once.
