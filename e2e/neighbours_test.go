@@ -68,7 +68,11 @@ func (l *lake) checkNeighbour(y layout) {
 	restart("commit: {interval: 1s}, compact: {enabled: false}")
 	stopLoad := n.load()
 	n.awaitCommit()
-	n.land(rewriteDeletes, "rewritten_delete_files_count")
+	if y.version == 2 {
+		n.land(rewriteDeletes, "rewritten_delete_files_count")
+	} else { // Spark leaves deletion vectors as they are.
+		n.insist("CALL tarn.system." + rewriteDeletes)
+	}
 	n.land(rewriteData, "rewritten_data_files_count")
 	// Spark leaves a lone manifest alone, unless it is too large.
 	n.insist("ALTER TABLE $.things SET TBLPROPERTIES ('commit.manifest.target-size-bytes' = '4096')")
