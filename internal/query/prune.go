@@ -20,7 +20,7 @@ type filter struct {
 	clause any
 	// padded is true below an outer join that may put nulls in the place of a row that is left out.
 	padded bool
-	// merged is true below a join with USING or NATURAL, where a bare name may mean another table's column.
+	// merged is true in a FROM clause that has a join with USING or NATURAL, where a bare name may mean another table's column.
 	merged bool
 }
 
@@ -29,7 +29,7 @@ type filters map[uintptr][]filter
 
 func identity(node duck.Node) uintptr { return reflect.ValueOf(node).Pointer() }
 
-func (all filters) descend(from duck.Node, above []filter) {
+func (all filters) descend(from duck.Node, above []filter, merged bool) {
 	if kind(from) == "BASE_TABLE" && isPlainTable(from) {
 		all[identity(from)] = above
 	}
@@ -42,7 +42,6 @@ func (all filters) descend(from duck.Node, above []filter) {
 	if !slices.Contains([]string{"INNER", "LEFT", "RIGHT", "FULL", "SEMI", "ANTI"}, join) {
 		return
 	}
-	merges := how == "NATURAL" || len(list(from, "using_columns")) > 0
 	for _, side := range []struct {
 		key                    string
 		visible, padded, joins bool // joins: a row without a partner has no effect.
@@ -53,14 +52,19 @@ func (all filters) descend(from duck.Node, above []filter) {
 		var below []filter
 		if side.visible {
 			for _, f := range above {
-				below = append(below, filter{f.clause, f.padded || side.padded, f.merged || merges})
+				below = append(below, filter{f.clause, f.padded || side.padded, merged})
 			}
 		}
 		if side.joins && from["condition"] != nil {
-			below = append(below, filter{clause: from["condition"]})
+			below = append(below, filter{clause: from["condition"], merged: merged})
 		}
-		all.descend(duck.Member[duck.Node](from, side.key), below)
+		all.descend(duck.Member[duck.Node](from, side.key), below, merged)
 	}
+}
+
+func merges(from duck.Node) bool {
+	return kind(from) == "JOIN" && (duck.Member[string](from, "ref_type") == "NATURAL" || len(list(from, "using_columns")) > 0 ||
+		merges(duck.Member[duck.Node](from, "left")) || merges(duck.Member[duck.Node](from, "right")))
 }
 
 // conditions returns, for each table, a condition that every row meets which can bear on the answer.
@@ -72,7 +76,8 @@ func (s *statement) conditions(session *duck.Session, names []string, views []*t
 			where = []filter{{clause: node["where_clause"]}}
 		}
 		if node["sample"] == nil { // Which is taken before WHERE.
-			all.descend(duck.Member[duck.Node](node, "from_table"), where)
+			from := duck.Member[duck.Node](node, "from_table")
+			all.descend(from, where, merges(from))
 		}
 	}
 	constants, drafts := newConstants(), make([]draft, len(views))
