@@ -97,7 +97,7 @@ func Dial(settings Settings, bufferBytes int64, log *slog.Logger) (*Client, erro
 		partitions:  map[*partition]struct{}{},
 		fetchers:    map[int32]*fetcher{},
 	}
-	c.turns = turns{limitBytes: c.bufferBytes / 2, stuckAfter: 2 * time.Second, holders: map[*feed]struct{}{}}
+	c.turns = turns{limitBytes: c.bufferBytes / 2, stuckAfter: 2 * time.Second, loans: map[*loan]struct{}{}}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.workers.Go(c.route)
 	return c, nil

@@ -139,7 +139,8 @@ func (p *partition) unpack() (source.Chunk, bool) {
 	queue, from := p.queue, p.reader.nextOffset
 	maxBytes := min(c.bufferBytes/8, maxChunkBytes)
 	p.taking = true
-	c.turns.add(p.feed, maxBytes)
+	lent := &loan{feed: p.feed, since: p.takenAt}
+	c.turns.resize(lent, maxBytes)
 	c.mu.Unlock()
 	chunk, finished, err := p.reader.read(queue, maxBytes)
 	sizeBytes := 0
@@ -148,7 +149,7 @@ func (p *partition) unpack() (source.Chunk, bool) {
 	}
 	c.mu.Lock()
 	p.taking = false
-	c.turns.add(p.feed, sizeBytes-maxBytes)
+	c.turns.resize(lent, sizeBytes)
 	if err != nil {
 		advice := "check the broker's log for damage"
 		if errors.Is(err, errTooLarge) {
@@ -168,7 +169,7 @@ func (p *partition) unpack() (source.Chunk, bool) {
 		release()
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.turns.add(p.feed, -sizeBytes)
+		c.turns.resize(lent, 0)
 	})
 	return chunk, true
 }

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"maps"
 	"slices"
 	"time"
 )
@@ -11,11 +12,11 @@ const turnLength = 20 * time.Millisecond
 // turns bounds the chunks that are out, over all feeds. Unpacked, and then decoded, a chunk is many
 // times what it was in the read-ahead, and hundreds of tables may be ready for one at the same moment.
 //
-// A feed never waits for its own chunks, nor for those of a feed that is stuck. The client's lock guards it.
+// A feed never waits for its own chunks, nor for those that are stuck. The client's lock guards it.
 type turns struct {
 	limitBytes int
 	stuckAfter time.Duration
-	holders    map[*feed]struct{}
+	loans      map[*loan]struct{}
 	waiting    []*feed
 	timer      *time.Timer // Set while any wait, since one that is called may not come, and a holder may get stuck.
 }
@@ -27,11 +28,18 @@ type turn struct {
 	called, queued bool
 }
 
+// loan is a chunk that is out.
+type loan struct {
+	feed      *feed
+	since     time.Time
+	sizeBytes int
+}
+
 func (t *turns) roomFor(f *feed, now time.Time) bool {
 	outBytes := 0
-	for other := range t.holders {
-		if other != f && now.Sub(other.turn.since) < t.stuckAfter {
-			outBytes += other.turn.outBytes
+	for l := range t.loans {
+		if l.feed != f && now.Sub(l.since) < t.stuckAfter {
+			outBytes += l.sizeBytes
 		}
 	}
 	return outBytes < t.limitBytes
@@ -54,12 +62,13 @@ func (t *turns) admit(f *feed, now time.Time) bool {
 	return false
 }
 
-// add counts bytes that f has taken or given back, and calls the next feed if there is room.
-func (t *turns) add(f *feed, sizeBytes int) {
-	if f.turn.outBytes += sizeBytes; f.turn.outBytes > 0 {
-		t.holders[f] = struct{}{}
+// resize sets the size of a loan, which is zero once it is given back, and calls the next feed if there is room.
+func (t *turns) resize(l *loan, sizeBytes int) {
+	l.feed.turn.outBytes += sizeBytes - l.sizeBytes
+	if l.sizeBytes = sizeBytes; sizeBytes > 0 {
+		t.loans[l] = struct{}{}
 	} else {
-		delete(t.holders, f)
+		delete(t.loans, l)
 	}
 	t.call()
 }
@@ -87,5 +96,5 @@ func (t *turns) watch(c *Client) {
 
 func (t *turns) leave(f *feed) {
 	t.waiting = slices.DeleteFunc(t.waiting, func(other *feed) bool { return other == f })
-	delete(t.holders, f)
+	maps.DeleteFunc(t.loans, func(l *loan, _ struct{}) bool { return l.feed == f })
 }
