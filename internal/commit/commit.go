@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/lake"
 )
 
@@ -59,9 +60,15 @@ func (c *Commit) Attempt(ctx context.Context) (lake.Table, error) {
 	if err == nil {
 		return next, nil
 	}
+	tried := c.base.State().Version
 	c.unsure = true
-	if landed, settleErr := c.settle(ctx); landed != nil || errors.Is(settleErr, ErrChanged) {
+	landed, settleErr := c.settle(ctx)
+	switch {
+	case landed != nil || errors.Is(settleErr, ErrChanged):
 		return landed, settleErr
+	case c.base.State().Version != tried || failure.ClassOf(settleErr) == failure.Retriable:
+		// Some catalogs call a commit invalid when another branch has merely taken its sequence number.
+		return nil, failure.Retriablef("%w", err)
 	}
 	return nil, err
 }

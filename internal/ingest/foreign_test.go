@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,6 +13,7 @@ import (
 	ice "github.com/apache/iceberg-go"
 	icetable "github.com/apache/iceberg-go/table"
 
+	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/ingest"
 	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/lake/iceberg"
@@ -133,6 +135,23 @@ func (s *site) addColumn(name string) {
 	current := metadata.CurrentSchema()
 	fields := append(current.Fields(), ice.NestedField{ID: metadata.LastColumnID() + 1, Name: name, Type: ice.PrimitiveTypes.String})
 	s.update(icetable.NewAddSchemaUpdate(ice.NewSchemaWithIdentifiers(0, current.IdentifierFieldIDs, fields...)), icetable.NewSetCurrentSchemaUpdate(-1))
+}
+
+func TestACommitRefusedOverAnUnrelatedChangeIsMadeAgain(t *testing.T) {
+	atSite(t, 1, func(s *site) {
+		var raced atomic.Bool
+		p := s.start(func(step, _ string) error {
+			if step != laketest.StepCommit || !raced.Swap(false) {
+				return nil
+			}
+			s.update(icetable.NewSetPropertiesUpdate(ice.Properties{"owner": "them"}))
+			return failure.Fatalf("400: cannot add a snapshot with that sequence number")
+		})
+		s.commit(p, message{value: `{"n":0}`})
+		raced.Store(true)
+		s.commit(p, message{value: `{"n":1}`})
+		s.expect(s.committed(), "n", "0", "1")
+	})
 }
 
 func TestAColumnAddedByAnotherEngineIsKept(t *testing.T) {

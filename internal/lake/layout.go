@@ -44,6 +44,8 @@ func (l Layout) Validate() error {
 		switch {
 		case key == "format-version":
 			return fmt.Errorf("properties cannot hold %s; set format_version instead", key)
+		case key == "write.metadata.compression-codec" && !slices.Contains([]string{"none", "gzip"}, l.Properties[key]):
+			return fmt.Errorf("properties: %s is %q; use none or gzip", key, l.Properties[key])
 		case key == "" || strings.HasPrefix(key, "tarn.") || slices.Contains(reservedProperties, key):
 			return fmt.Errorf("properties cannot hold %q, which is reserved; remove it", key)
 		}

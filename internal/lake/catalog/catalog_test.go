@@ -412,6 +412,16 @@ func TestOutagesWaitAndRefusalsStop(t *testing.T) {
 	}
 }
 
+func TestALostMetadataFileIsNoOutage(t *testing.T) {
+	s := newSite(t)
+	settings := s.settings("glue")
+	table := mustAdd(t, load(t, open(t, settings, t.TempDir(), ""), "t"), "1", 1)
+	_, err := s.objects.DeleteObject("lake", strings.TrimPrefix(table.State().Version, "s3://lake/"))
+	must(t, err)
+	_, err = open(t, settings, t.TempDir(), "").Load(t.Context(), "t")
+	wantError(t, err, failure.Fatal, "metadata file is missing")
+}
+
 func TestOnlyTheStoreProvesThatAFileIsThere(t *testing.T) {
 	s, dir := newSite(t), t.TempDir()
 	table := mustAdd(t, load(t, open(t, s.settings("glue"), dir, ""), "t"), "1", 1)

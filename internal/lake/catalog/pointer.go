@@ -3,7 +3,9 @@ package catalog
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"iter"
+	"strings"
 	"time"
 
 	icecatalog "github.com/apache/iceberg-go/catalog"
@@ -49,6 +51,10 @@ func (p *pointers) do(ctx context.Context, call func(context.Context, icecatalog
 			return err
 		} else if errors.Is(err, iceio.ErrIOSchemeNotFound) {
 			return failure.Fatalf("%w; tarn knows the stores s3://, gs://, abfss:// and local folders, so choose another table.name", err)
+		} else if errors.Is(err, fs.ErrNotExist) || errors.Is(err, icetable.ErrInvalidMetadata) {
+			return failure.Fatalf("its metadata file is missing or damaged (%w); restore the file, or register an earlier one in the catalog", err)
+		} else if strings.Contains(err.Error(), "is not an EXTERNAL_TABLE") { // iceberg-go gives this no type.
+			return failure.Fatalf("%w; choose another table.name", err)
 		}
 		fatal := p.refusal(err)
 		if fatal == nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,7 +19,14 @@ import (
 	"github.com/tarnstream/tarn/internal/secure"
 )
 
-const renewEarly = 5 * time.Minute
+const (
+	renewEarly = 5 * time.Minute
+	// rolePatience is how long a metadata service that does not answer counts as down, and not as absent.
+	rolePatience = 30 * time.Second
+)
+
+// foundAWS outlives a reconnection: once the search has found credentials, their absence is an outage.
+var foundAWS atomic.Bool
 
 // Load searches as the SDK does, without asking any server yet. Errors, also
 // those of its credentials, are classified and call the settings by their key.
@@ -36,16 +44,21 @@ func (a AWS) Load(ctx context.Context, key string, timeout time.Duration) (aws.C
 		return loaded, failure.Fatalf("load the AWS configuration: %w; check AWS_PROFILE and the files in ~/.aws", err)
 	}
 	chain := loaded.Credentials
-	var found atomic.Bool
+	giveUpAt := sync.OnceValue(func() time.Time { return time.Now().Add(rolePatience) })
 	loaded.Credentials = aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
 		keys, err := chain.Retrieve(ctx)
 		status, code := AWSAnswer(err)
 		switch {
 		case err == nil:
-			found.Store(true)
+			if a.AccessKeyID == "" {
+				foundAWS.Store(true)
+			}
 			return keys, nil
 		case ctx.Err() != nil || secure.IsOutage(status) || strings.HasPrefix(code, "Throttl") || code == "IDPCommunicationError":
-		case !found.Load() && strings.Contains(err.Error(), "EC2 IMDS"): // The last place that the SDK looks in.
+		case !foundAWS.Load() && strings.Contains(err.Error(), "EC2 IMDS"): // The last place that the SDK looks in.
+			if errors.Is(err, context.DeadlineExceeded) && time.Now().Before(giveUpAt()) {
+				break
+			}
 			return keys, failure.Fatalf("no AWS credentials were found; set %s.access_key_id and secret_access_key, or AWS_PROFILE, or give the machine a role", key)
 		case status >= 400:
 			return keys, failure.Fatalf("AWS gave no credentials, and answered %d %s; check the role or the profile", status, code)
