@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/tarnstream/tarn/internal/commit"
 )
 
 // What is wrong with a request. Their text is left out of the errors that wrap them.
@@ -140,7 +142,11 @@ func (in *Ingester) Commit(ctx context.Context, names []string) ([]string, error
 
 func (t *tableRun) commit(ctx context.Context) error {
 	if loop := t.loop.Load(); loop != nil {
-		return loop.Commit(ctx)
+		err := loop.Commit(ctx)
+		if errors.Is(err, commit.ErrChanged) {
+			return fmt.Errorf("%w, so what was not committed is being read again; run the command again once it has been", err)
+		}
+		return err
 	}
 	if t.unsaved.Load() {
 		return requestErrorf(ErrNotRunning, "its last commit did not land, and it has yet to read those records again; see tarn status")
