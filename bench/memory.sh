@@ -43,14 +43,14 @@ memory_case() {
 
 memory() {
   local name
-  (($#)) || set -- tables backfill tenth keys
+  (($#)) || set -- tables backfill tenth tenth tenth keys # A short run varies, so the median counts.
   alive kafka || trap down EXIT
   serve
   build_tarn
   rm -f memory.json
   for name; do (memory_case "$name"); done
-  jq -rs 'map(select(.step == "ingest") | {(.case): .cpu_s}) | add | select(.keys and .tenth) |
-    {cpu_ratio: (.keys / .tenth * 100 | ceil / 100)} | tojson' memory.json | tee ratio.json
+  jq -rs 'map(select(.step == "ingest")) | group_by(.case) | map({(.[0].case): (map(.cpu_s) | sort | .[length / 2 | floor])}) | add |
+    select(.keys and .tenth) | {cpu_ratio: (.keys / .tenth * 100 | ceil / 100)} | tojson' memory.json | tee ratio.json
   jq -es 'all(if .case then .correct and .of_limit <= 1.25 else .cpu_ratio <= 12 end)' memory.json ratio.json >/dev/null ||
     die "a table is wrong, memory passed 1.25 times its limit, or ten times the rows cost over twelve times the CPU"
 }

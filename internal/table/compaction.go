@@ -267,7 +267,7 @@ func (c *Compaction) MovedKeys(ctx context.Context, t lake.Table, visit func(Key
 func (s *Shard) Repoint(keys Keys) {
 	// A history has a key many times, and an entry must be forgotten once.
 	var unused []uint32
-	for _, n := range s.index.find(keys, nil) {
+	for _, n := range s.index.find(keys) {
 		e := s.index.entry(n)
 		if at := s.locate(location{e.segment, e.row}); e.state == absent || at == nowhere {
 			unused = append(unused, n)

@@ -71,12 +71,12 @@ func (x *index) partAt(i int) *part {
 	return p
 }
 
-// find appends the entry number of each key to out, and makes absent entries for new keys.
-func (x *index) find(keys []keyHash, out []uint32) []uint32 {
+// find returns the entry number of each key, and makes absent entries for new keys.
+func (x *index) find(keys []keyHash) []uint32 {
 	if x.slots.parts == nil {
 		x.slots.init(&x.share)
 	}
-	out = slices.Grow(out, len(keys))
+	out := make([]uint32, 0, len(keys))
 	before := x.size
 	for group := range slices.Chunk(keys, groupKeys) {
 		guesses := x.guess(group)

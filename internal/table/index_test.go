@@ -32,7 +32,7 @@ func newIndex(t *testing.T, pool *IndexPool) *index {
 
 // addKeys gives each key a row, and its number as the offset.
 func addKeys(x *index, keys []keyHash) {
-	for _, n := range x.find(keys, nil) {
+	for _, n := range x.find(keys) {
 		x.set(n, live, &segment{id: 1}, 0, &cdc.Order{Offset: int64(n)})
 	}
 }
@@ -63,7 +63,7 @@ func TestIndexAgreesWithAMap(t *testing.T) {
 				for i := range batch {
 					batch[i] = keys[r.IntN(len(keys))]
 				}
-				numbers := x.find(batch, nil)
+				numbers := x.find(batch)
 				for i, n := range numbers {
 					want, exists := model[batch[i]]
 					var got cdc.Order
@@ -148,10 +148,10 @@ func TestIndexWaitsOutAFullDisk(t *testing.T) {
 		t.Fatalf("on a full disk: %v", err)
 	}
 	disk.full = false
-	if err := x.check(); err != nil || pool.HeldBytes() > 100<<10 {
+	if err := x.check(); err != nil || pool.HeldBytes() > 128<<10 {
 		t.Fatalf("with room again: %v, and %d bytes held", err, pool.HeldBytes())
 	}
-	for i, n := range x.find(keys, nil) {
+	for i, n := range x.find(keys) {
 		if e := x.entry(n); e.state != live || e.offset != int64(i) {
 			t.Fatalf("key %d has %+v", i, *e)
 		}
@@ -206,7 +206,7 @@ func TestUnreadableIndexCommitsNothing(t *testing.T) {
 	s.hot = s.newSegment()
 	addKeys(&s.index, keys)
 	disk.unreadable = true
-	s.index.find(keys, nil)
+	s.index.find(keys)
 	disk.unreadable = false
 	_, unwritten := s.Freeze().Write(t.Context(), nil)
 	for _, err := range []error{s.index.check(), unwritten} {
@@ -221,7 +221,7 @@ func TestBackfillLeavesMemoryToRows(t *testing.T) {
 	pool, keys := NewIndexPool(t.TempDir(), limitBytes), randomKeys(rand.New(rand.NewPCG(5, 0)), 40*1024)
 	x := newIndex(t, pool)
 	for pass, want := range []func(int64) bool{
-		func(held int64) bool { return held < limitBytes/4 },
+		func(held int64) bool { return held < limitBytes/2 },
 		func(held int64) bool { return held > limitBytes/2 }, // The same keys again are updates.
 	} {
 		for batch := range slices.Chunk(keys, 1024) {
@@ -229,6 +229,11 @@ func TestBackfillLeavesMemoryToRows(t *testing.T) {
 		}
 		if held := x.share.pageBytes.Load(); !want(held) {
 			t.Errorf("pass %d leaves %d bytes of entries in memory", pass, held)
+		}
+		for i, n := range x.find(keys) { // Some come from the pages that wait to be written together.
+			if e := x.entry(n); e.key != keys[i] || e.state != live {
+				t.Fatalf("pass %d: key %d has %+v", pass, i, *e)
+			}
 		}
 	}
 }

@@ -189,7 +189,7 @@ func (s *Shard) indexRows(g *segment, b storedRows, handedAt map[int64]int64) er
 		}
 	}
 	var old cdc.Order
-	for at, n := range s.index.find(hashes[:len(rows)], nil) {
+	for at, n := range s.index.find(hashes[:len(rows)]) {
 		row, order, e := first+rows[at], &orders[rows[at]], s.index.entry(n)
 		s.order(n, &old)
 		switch visible := !g.deleted.Has(row); {

@@ -44,6 +44,7 @@ func NewIndexPool(dir string, limitBytes int64) *IndexPool {
 			if err := os.Remove(file.Name()); err != nil {
 				return nil, errors.Join(err, file.Close())
 			}
+			readAtRandom(file)
 			return file, nil
 		},
 	}
@@ -148,7 +149,7 @@ func (s *share) addTable(sizeBytes int) {
 }
 
 // tight reports whether slots should be packed closely, at the price of longer probes.
-func (s *share) tight() bool { return s.pool != nil && s.pool.slotBytes.Load() > s.pool.limitBytes/4 }
+func (s *share) tight() bool { return s.pool != nil && s.pool.slotBytes.Load() > s.pool.limitBytes/2 }
 
 // hogsPages goes by what the slots leave.
 func (s *share) hogsPages() bool {
@@ -164,7 +165,8 @@ func (s *share) hogsSlots() bool {
 }
 
 func (s *share) excessPages() bool {
-	if s.filling && s.pageBytes.Load() > s.pool.limitBytes/8 {
+	// The entries of uncommitted rows must stay, since their commit changes them again. They take about half what the rows do.
+	if s.filling && s.pageBytes.Load() > max(s.pool.limitBytes/8, (s.pool.limitBytes-s.pool.slotBytes.Load())/2) {
 		return true
 	}
 	held := s.pool.HeldBytes()

@@ -62,7 +62,7 @@ func (s *Shard) Prepare(ctx context.Context, b *cdc.Batch, around Surroundings) 
 			return nil, err
 		}
 		c.hashes = s.identify(c.Columns, c.keys, b.Ops, c.orders)
-		if c.entries = s.index.find(c.hashes, nil); s.index.share.lost != nil {
+		if c.entries = s.index.find(c.hashes); s.index.share.lost != nil {
 			return nil, s.index.share.lost
 		}
 	}

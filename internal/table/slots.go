@@ -8,11 +8,11 @@ import (
 
 // A slot is zero, or a tag over an entry's number plus one. The low bits of a key's hash choose its part, and
 // the next are its tag. When the numbers need another bit the parts double, and so the tag can spare its lowest:
-// growth reads no entry. 38 bits of the hash are always known, so among 50 million keys one lookup in 5,000 reads a wrong entry.
+// growth reads no entry. 36 bits of the hash are always known, so among 50 million keys one lookup in 1,400 reads a wrong entry.
 const (
 	slotBytes = 6
 	slotMask  = 1<<(8*slotBytes) - 1
-	partBits  = 10 // A part has up to about 2^partBits keys.
+	partBits  = 12 // A part has up to about 2^partBits keys. Smaller ones page more cheaply, but the garbage collector visits each.
 )
 
 func tagOf(key keyHash, numbers uint64) uint64 { return key[0] << partBits & slotMask &^ numbers }
