@@ -562,7 +562,7 @@ func TestOrphansGoButNotTheFilesOfAStuckCommit(t *testing.T) {
 		}
 		orphan := slices.DeleteFunc(dataFiles(), func(path string) bool { return path == s.stored().State().Data[0].Name() })[0]
 
-		p = s.start(refuse)
+		s.start(refuse)
 		pass(2 * time.Hour) // The first sweep is due, and the files of the commit are old enough.
 		stuck.Store(false)
 		pass(time.Hour)

@@ -32,13 +32,13 @@ type stored struct {
 	fetched, held int
 }
 
-func (f *fixture) stored(name string) *stored {
+func (f *fixture) stored() *stored {
 	catalog := laketest.NewWorld().Catalog(nil)
 	catalog.Files = store.Local{Disk: store.OS{}}
-	t, err := iceberg.New(catalog, catalog.Files, f.dir).Load(f.Context(), name)
+	t, err := iceberg.New(catalog, catalog.Files, f.dir).Load(f.Context(), "t")
 	f.must(err)
 	s := &stored{Table: t, f: f}
-	f.views[name] = func() *table.View {
+	f.views["t"] = func() *table.View {
 		v := &table.View{Schema: s.State().Schema, Lake: s}
 		for _, file := range s.State().Data {
 			v.Files = append(v.Files, table.FileView{File: file})
@@ -121,7 +121,7 @@ func TestFilesAreSkipped(t *testing.T) {
 	f := newFixture(t, Settings{})
 	schema := schemaOf(field(1, "id", record.Long), field(2, "s", record.String), field(3, "at", record.TimestampTZ),
 		field(4, "price", record.Decimal(9, 2)), field(5, "ok", record.Bool), field(6, "x", record.Double))
-	s, now := f.stored("t"), time.Now().UTC().Format(time.RFC3339)
+	s, now := f.stored(), time.Now().UTC().Format(time.RFC3339)
 	s.add("",
 		f.batch(schema, `[{"id":1,"s":"a","at":"2020-01-01T05:00:00Z","price":"1.10","ok":true,"x":1},{"id":2,"s":"b","at":"2020-01-01T23:00:00Z","price":"1.20","ok":true,"x":"NaN"}]`),
 		f.batch(schema, `[{"id":3,"s":"c","at":"2020-01-02T00:00:00Z","price":"2.10","ok":false,"x":2},{"id":4,"s":"d","at":"2020-01-02T10:00:00Z","price":"2.20","ok":false,"x":3}]`),
@@ -173,7 +173,7 @@ func TestFilesAreSkipped(t *testing.T) {
 
 func TestPartitionsAreSkipped(t *testing.T) {
 	f, schema := newFixture(t, Settings{}), schemaOf(field(1, "id", record.Long), field(2, "s", record.String))
-	s := f.stored("t")
+	s := f.stored()
 	// Each file's bounds span nearly all the values.
 	s.add("bucket(4,id)", numbered(schema, 0, 100))
 	s.add("bucket(3,s)", numbered(schema, 0, 100))
@@ -337,7 +337,7 @@ func (d dice) query() string {
 func TestPruningChangesNoAnswer(t *testing.T) {
 	for seed := range *pruneSeeds {
 		f, d := newFixture(t, Settings{}), dice{rand.New(rand.NewPCG(seed, 1))}
-		s := f.stored("t")
+		s := f.stored()
 		d.fill(s)
 		const queries = 80
 		skipping := 0
@@ -366,7 +366,7 @@ func BenchmarkManyFiles(b *testing.B) {
 	for i := range batches {
 		batches[i] = numbered(schemaOf(fields...), 10*i, 10*i+10)
 	}
-	f.stored("t").add("", batches...)
+	f.stored().add("", batches...)
 	for _, sql := range []string{"SELECT count(*) FROM t", "FROM t WHERE id = 777", "FROM t WHERE id < 1.5 * 1000", "SELECT sum(id) FROM t"} {
 		b.Run(sql, func(b *testing.B) {
 			f.answer(sql)

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	icetable "github.com/apache/iceberg-go/table"
-
 	"github.com/tarnstream/tarn/internal/lake/iceberg"
 	"github.com/tarnstream/tarn/internal/lake/store"
 	"github.com/tarnstream/tarn/internal/lake/store/cloud"
@@ -57,7 +55,7 @@ func Open(ctx context.Context, s Settings, dataDir, guestDir string) (*Lake, err
 		return nil, err
 	}
 
-	namespace := icetable.Identifier(strings.Split(s.Namespace, "."))
+	namespace := strings.Split(s.Namespace, ".")
 	var c interface {
 		iceberg.Catalog
 		Close() error
@@ -66,7 +64,7 @@ func Open(ctx context.Context, s Settings, dataDir, guestDir string) (*Lake, err
 	case s.Type == TypeREST:
 		c, err = newREST(s, files)
 	case s.Type == TypeGlue:
-		c, err = newGlue(s, files)
+		c = newGlue(s, files)
 	case s.URI != "":
 		c, err = newPostgres(s, files)
 	default:

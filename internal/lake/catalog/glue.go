@@ -24,7 +24,7 @@ var glueTransient = []string{
 	"AlreadyExistsException", "EntityNotFoundException", "ResourceNotReadyException", "FederationSourceRetryableException",
 }
 
-func newGlue(s Settings, files store.Store) (*pointers, error) {
+func newGlue(s Settings, files store.Store) *pointers {
 	timeout := time.Duration(s.Timeout)
 	connect := func(ctx context.Context) (icecatalog.Catalog, error) {
 		config, err := s.Glue.Load(ctx, "catalog.glue", timeout)
@@ -42,7 +42,7 @@ func newGlue(s Settings, files store.Store) (*pointers, error) {
 		}
 		return glue.NewCatalog(glue.WithAwsConfig(config), glue.WithAwsProperties(properties))
 	}
-	return &pointers{files: files, connect: connect, refusal: glueRefusal, close: func() error { return nil }, limit: stepsPerCall * timeout, turn: make(chan struct{}, 1)}, nil
+	return &pointers{files: files, connect: connect, refusal: glueRefusal, close: func() error { return nil }, limit: stepsPerCall * timeout, turn: make(chan struct{}, 1)}
 }
 
 func glueRefusal(err error) error {

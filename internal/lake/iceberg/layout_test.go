@@ -169,7 +169,7 @@ func (s *shop) check(operation icetable.Operation, deleteFiles int) {
 func described(t lake.Table) (out []string) {
 	for _, f := range slices.Concat(t.State().Data, t.State().Deletes) {
 		e := f.Entry.(ice.DataFile)
-		out = append(out, fmt.Sprintln(f.Location, []byte(f.Partition.Key), f.Rows, f.SizeBytes, e.SpecID(), e.Partition(), e.NullValueCounts(), e.UpperBoundValues(), e.SplitOffsets(), e.SortOrderID()))
+		out = append(out, fmt.Sprintln(f.Location, fmt.Sprintf("%q", f.Partition.Key), f.Rows, f.SizeBytes, e.SpecID(), e.Partition(), e.NullValueCounts(), e.UpperBoundValues(), e.SplitOffsets(), e.SortOrderID()))
 	}
 	return out
 }

@@ -24,7 +24,9 @@ func (s *shop) theyDelete(from ...lake.File) {
 	for _, f := range from {
 		s.forget(s.idsIn(f)[0])
 		locations.AppendString(f.Location)
-		vectors.Add(f.Location, []int64{0}, 0, nil)
+		if err := vectors.Add(f.Location, []int64{0}, 0, nil); err != nil {
+			t.Fatal(err)
+		}
 	}
 	files := sure(vectors.Flush(s.Context(), location))
 	if theirs.Metadata().Version() == 2 {
