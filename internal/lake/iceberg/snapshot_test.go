@@ -25,7 +25,7 @@ func (s *shop) theyDelete(from ...lake.File) {
 		s.forget(s.idsIn(f)[0])
 		locations.AppendString(f.Location)
 		if err := vectors.Add(f.Location, []int64{0}, 0, nil); err != nil {
-			t.Fatal(err)
+			s.Fatal(err)
 		}
 	}
 	files := sure(vectors.Flush(s.Context(), location))
