@@ -41,7 +41,9 @@ var pyiceberg = &engine{name: "pyiceberg", command: func() *exec.Cmd { return co
 // java runs a class that install.sh has compiled. The optimizing compiler would cost more than it saves.
 func java(server string, args ...string) *exec.Cmd {
 	classpath := filepath.Join(cacheDir, server, "classes") + string(filepath.ListSeparator) + filepath.Join(cacheDir, server, "lib", "*")
-	return command("java", append([]string{"-Xmx1g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", classpath}, args...)...)
+	// Spark outgrows the quick compiler's code cache, and the JVM's warnings would land among the answers.
+	options := []string{"-Xmx1g", "-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=256m", "-XX:+UseSerialGC", "-Xlog:disable", "-Xlog:all=warning:stderr"}
+	return command("java", append(append(options, "-cp", classpath), args...)...)
 }
 
 // use makes later requests go to a catalog. It does not wait for the process to start.
