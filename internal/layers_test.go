@@ -23,7 +23,7 @@ var layers = []string{
 	"verify", "ingest", "forward", "query", "cluster",
 	"pipeline", "deadletter", "commit", "compact",
 	"table", "transform",
-	"source", "cdc", "decode", "lake", "sink", "spool",
+	"sink", "source", "cdc", "decode", "lake", "spool",
 	"registry", "duck",
 	"record", "secure", "failure", "unit",
 	"sandbox",

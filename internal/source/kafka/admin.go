@@ -24,12 +24,12 @@ func (c *Client) TombstoneRetention(ctx context.Context, topic string) (time.Dur
 	action := fmt.Sprintf("ask with DescribeConfigs whether topic %q is compacted", topic)
 	resp, err := req.RequestWith(ctx, c.kgo)
 	if err != nil {
-		return 0, c.classify(action, err)
+		return 0, c.Classify(action, err)
 	}
 	configs := map[string]string{}
 	for _, resource := range resp.Resources {
 		if err := kerr.ErrorForCode(resource.ErrorCode); err != nil {
-			return 0, c.classify(action, err)
+			return 0, c.Classify(action, err)
 		}
 		for _, config := range resource.Configs {
 			if config.Value != nil {
@@ -45,27 +45,4 @@ func (c *Client) TombstoneRetention(ctx context.Context, topic string) (time.Dur
 		return 24 * time.Hour, nil // Kafka's default.
 	}
 	return time.Duration(min(max(ms, 1), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond, nil
-}
-
-// Mirror stores each partition's next offset in a consumer group that has no members.
-func (c *Client) Mirror(ctx context.Context, group, topic string, offsets []int64) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	req := kmsg.NewPtrOffsetCommitRequest()
-	req.Group, req.Topics = group, []kmsg.OffsetCommitRequestTopic{{Topic: topic}}
-	for i, offset := range offsets {
-		p := kmsg.NewOffsetCommitRequestTopicPartition()
-		p.Partition, p.Offset = int32(i), offset
-		req.Topics[0].Partitions = append(req.Topics[0].Partitions, p)
-	}
-	resp, err := req.RequestWith(ctx, c.kgo)
-	for t := 0; err == nil && t < len(resp.Topics); t++ {
-		for p := 0; err == nil && p < len(resp.Topics[t].Partitions); p++ {
-			err = kerr.ErrorForCode(resp.Topics[t].Partitions[p].ErrorCode)
-		}
-	}
-	if err != nil {
-		return c.classify(fmt.Sprintf("store offsets in consumer group %q", group), err)
-	}
-	return nil
 }

@@ -13,17 +13,9 @@ package kafka
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
-	"strings"
 	"sync"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/tarnstream/tarn/internal/failure"
 )
 
 const (
@@ -33,9 +25,7 @@ const (
 
 // Client reads any number of topics over one set of connections.
 type Client struct {
-	kgo         *kgo.Client
-	connector   *connector
-	seeds       string
+	*Link
 	log         *slog.Logger
 	bufferBytes int
 	// goneAfter is how long metadata must disown a topic before that is
@@ -60,35 +50,12 @@ type Client struct {
 // Dial returns a client that reads about bufferBytes ahead over all its feeds.
 // It connects when first used.
 func Dial(settings Settings, bufferBytes int64, log *slog.Logger) (*Client, error) {
-	if len(settings.Brokers) == 0 {
-		return nil, errors.New("no Kafka brokers are set; set kafka.brokers or pass --brokers")
-	}
-	if err := settings.Validate(); err != nil {
-		return nil, err
-	}
-	connector, err := newConnector(settings)
+	link, err := NewLink(settings, log)
 	if err != nil {
 		return nil, err
-	}
-	if connector.exposesSecret() {
-		log.Warn("Kafka credentials cross the network unencrypted; set kafka.tls", "mechanism", settings.SASL.Mechanism)
-	}
-	inner, err := kgo.NewClient(append(connector.options(),
-		kgo.SeedBrokers(settings.Brokers...),
-		kgo.ClientID("tarn"),
-		kgo.BrokerMaxReadBytes(maxBatchBytes+8*maxPartitionBytes),
-		kgo.DisableClientMetrics(),
-		// Enough to replace a dead connection or pass a dead seed. Longer waits belong to the caller, who can show them.
-		kgo.RequestRetries(len(settings.Brokers)+1),
-		kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond }),
-	)...)
-	if err != nil {
-		return nil, fmt.Errorf("kafka.brokers: %w", err)
 	}
 	c := &Client{
-		kgo:         inner,
-		connector:   connector,
-		seeds:       strings.Join(settings.Brokers, ", "),
+		Link:        link,
 		log:         log,
 		bufferBytes: int(min(max(bufferBytes, minBufferBytes), 1<<30)),
 		goneAfter:   5 * time.Second,
@@ -106,31 +73,8 @@ func Dial(settings Settings, bufferBytes int64, log *slog.Logger) (*Client, erro
 // Close stops every feed and disconnects.
 func (c *Client) Close() {
 	c.cancel()
-	c.kgo.Close()
+	c.Link.Close()
 	c.workers.Wait()
-	c.connector.close()
-}
-
-// classify says what can be done about the failure of an action.
-func (c *Client) classify(action string, err error) error {
-	cause := c.connector.refusal(err)
-	if known, ok := errors.AsType[explained](err); ok {
-		cause = known.error
-	}
-	if cause != nil {
-		return fmt.Errorf("%s: connect to Kafka at %s: %w", action, c.seeds, cause)
-	}
-	code, fromBroker := errors.AsType[*kerr.Error](err)
-	switch {
-	case !fromBroker:
-		return failure.Retriablef("%s: no answer from Kafka at %s: %w%s", action, c.seeds, err, c.connector.hint(err))
-	case code.Retriable, code == kerr.BrokerNotAvailable, code == kerr.UnknownServerError, code == kerr.FencedLeaderEpoch:
-		return failure.Retriablef("%s: Kafka at %s answered %w", action, c.seeds, err)
-	case code == kerr.TopicAuthorizationFailed:
-		return failure.Fatalf("%s: Kafka at %s denied access (%w); grant Describe and Read on the topic", action, c.seeds, err)
-	default:
-		return failure.Fatalf("%s: Kafka at %s refused: %w", action, c.seeds, err)
-	}
 }
 
 // signal wakes one goroutine, and remembers one wake-up that came early.

@@ -135,12 +135,12 @@ func (c *Client) Agreed(ctx context.Context, topic string, positions []source.Po
 	action := fmt.Sprintf("compare leader epochs of topic %q", topic)
 	resp, err := req.RequestWith(ctx, c.kgo)
 	if err != nil {
-		return nil, c.classify(action, err)
+		return nil, c.Classify(action, err)
 	}
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
 			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
-				return nil, c.classify(action, err)
+				return nil, c.Classify(action, err)
 			}
 			if p.EndOffset >= 0 && 0 <= p.Partition && int(p.Partition) < len(agreed) {
 				agreed[p.Partition] = min(agreed[p.Partition], p.EndOffset)

@@ -235,7 +235,7 @@ func (p *partition) fail(err error) {
 }
 
 func (p *partition) failCall(err error) {
-	p.fail(p.feed.client.classify("read "+p.String(), err))
+	p.fail(p.feed.client.Classify("read "+p.String(), err))
 }
 
 func (p *partition) failGone(format string, args ...any) {

@@ -27,7 +27,7 @@ const (
 func (c *Client) Topics(ctx context.Context) ([]source.Topic, error) {
 	described, err := c.metadata(ctx, nil)
 	if err != nil {
-		return nil, c.classify("list topics", err)
+		return nil, c.Classify("list topics", err)
 	}
 	topics := make([]source.Topic, 0, len(described))
 	for name, t := range described {
@@ -108,12 +108,12 @@ func (c *Client) offsets(ctx context.Context, topic string, timestamps ...int64)
 		err = topicError(described[topic])
 	}
 	if err != nil {
-		return nil, c.classify(action, err)
+		return nil, c.Classify(action, err)
 	}
 	led := map[int32][]int32{}
 	for _, p := range described[topic].Partitions {
 		if p.Leader < 0 || p.Partition < 0 || int(p.Partition) >= len(described[topic].Partitions) {
-			return nil, c.classify(action, kerr.LeaderNotAvailable)
+			return nil, c.Classify(action, kerr.LeaderNotAvailable)
 		}
 		led[p.Leader] = append(led[p.Leader], p.Partition)
 	}
@@ -123,7 +123,7 @@ func (c *Client) offsets(ctx context.Context, topic string, timestamps ...int64)
 		for leader, partitions := range led {
 			found, _, err := c.listOffsets(ctx, leader, topic, partitions, timestamp)
 			if err != nil {
-				return nil, c.classify(action, err)
+				return nil, c.Classify(action, err)
 			}
 			for _, p := range partitions {
 				offsets[i][p] = found[p]

@@ -1,0 +1,27 @@
+package kafka
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+
+	"github.com/tarnstream/tarn/internal/source"
+)
+
+func TestMarksComeBackAsStored(t *testing.T) {
+	s := newSite(t, 2, 0, kfake.SeedTopics(1, "u"))
+	if got, err := s.client.Marks(t.Context(), "g"); err != nil || len(got) > 0 {
+		t.Fatalf("a new group has the marks %v, %v", got, err)
+	}
+	want := []source.Mark{
+		{Topic: "t", Partition: 0, Position: source.Position{Offset: 7, Epoch: 1}, Note: "sent 5"},
+		{Topic: "t", Partition: 1},
+		{Topic: "u", Partition: 0, Position: source.Position{Offset: 9, Epoch: 4}, Note: "x"},
+	}
+	must(t, s.client.StoreMarks(t.Context(), "g", []source.Mark{want[1], {Topic: "deleted"}, want[2], want[0]}))
+	got, err := s.client.Marks(t.Context(), "g")
+	if got = slices.DeleteFunc(got, func(m source.Mark) bool { return m.Topic == "deleted" }); err != nil || !slices.Equal(got, want) {
+		t.Fatalf("got %v, %v; want %v", got, err, want)
+	}
+}
