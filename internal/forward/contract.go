@@ -22,10 +22,9 @@ type Plan struct {
 	// Topic says how a topic's messages become events.
 	Topic func(name string) Topic
 	Sinks []Member
-	// Spool is nil if the group has none. SpoolEvents is its batch_size.
-	Spool       Spool
-	SpoolEvents int
-	Letters     Letters
+	// Spool is nil if the group has none.
+	Spool   Spool
+	Letters Letters
 	// Mirror is a second consumer group that shows the offsets, or empty.
 	Mirror string
 	// Memory keeps the copy of the offsets that outlasts their expiry in the source.
@@ -77,6 +76,8 @@ type Spool interface {
 	// Next returns the next events in order, of one Append or a part, which are valid until the next call. It returns none once
 	// all have been returned. A new process starts again at the oldest file. Damage is passed over, and told once.
 	Next() (events []record.Event, damage []string, _ error)
+	// Rewind has Next start again at the oldest file.
+	Rewind()
 	// Finished reports whether Release has anything to delete.
 	Finished() bool
 	// Release deletes the files whose events had all been returned before the last call of Next. It needs no free space.

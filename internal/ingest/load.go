@@ -186,22 +186,6 @@ func (t *tableRun) begin(ctx context.Context, w *writer, log logState) error {
 }
 
 // resolve returns each partition's offset at a start.
-func (t *tableRun) resolve(ctx context.Context, start source.Start, ranges []source.Range) (offsets []int64, err error) {
-	var found []int64
-	if !start.Earliest() && !start.Latest() {
-		if found, err = t.pipeline.source.OffsetsAt(ctx, t.topic, start.Time(time.Now())); err != nil {
-			return nil, err
-		}
-	}
-	for i, r := range ranges {
-		switch {
-		case start.Latest():
-			offsets = append(offsets, r.End)
-		case i < len(found):
-			offsets = append(offsets, min(max(found[i], r.Start), r.End))
-		default:
-			offsets = append(offsets, r.Start)
-		}
-	}
-	return offsets, nil
+func (t *tableRun) resolve(ctx context.Context, start source.Start, ranges []source.Range) ([]int64, error) {
+	return start.Resolve(ranges, func(at time.Time) ([]int64, error) { return t.pipeline.source.OffsetsAt(ctx, t.topic, at) })
 }

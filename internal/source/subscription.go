@@ -119,3 +119,24 @@ func (s Start) String() string {
 		startAgo:      s.ago.String(),
 	}[s.kind]
 }
+
+// Resolve returns each partition's offset at the start. offsetsAt finds those at a time.
+func (s Start) Resolve(ranges []Range, offsetsAt func(time.Time) ([]int64, error)) (offsets []int64, err error) {
+	var found []int64
+	if !s.Earliest() && !s.Latest() {
+		if found, err = offsetsAt(s.Time(time.Now())); err != nil {
+			return nil, err
+		}
+	}
+	for i, r := range ranges {
+		switch {
+		case s.Latest():
+			offsets = append(offsets, r.End)
+		case i < len(found):
+			offsets = append(offsets, min(max(found[i], r.Start), r.End))
+		default:
+			offsets = append(offsets, r.Start)
+		}
+	}
+	return offsets, nil
+}
