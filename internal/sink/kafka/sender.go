@@ -1,0 +1,131 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarnstream/tarn/internal/record"
+	"github.com/tarnstream/tarn/internal/sink"
+	"github.com/tarnstream/tarn/internal/unit"
+)
+
+const (
+	// maxBatchBytes is within every broker's default. A larger event goes alone, and the broker decides.
+	maxBatchBytes = 1_000_000
+	// maxEventBytes keeps a request under socket.request.max.bytes, past which a broker just hangs up.
+	maxEventBytes = 64 << 20
+	// replicationMs is how long a leader may wait for its followers.
+	replicationMs = 30_000
+)
+
+var errNoAnswer = errors.New("its reply leaves out a partition")
+
+// sender produces to one broker.
+type sender struct {
+	packer
+	batches []byte // Those of one request.
+}
+
+type partitionKey struct {
+	topic     string
+	id        [16]byte
+	partition int32
+}
+
+// flight is a batch that awaits its answer.
+type flight struct {
+	*lane
+	count, plainBytes int
+}
+
+// drain sends each lane's next batch in one request, until every lane is empty or has an error.
+func (s *sender) drain(ctx context.Context, broker *kgo.Broker, by producer, events []record.Event, done []bool, lanes []*lane) {
+	for {
+		req, flights := s.request(by, events, lanes)
+		if len(flights) == 0 {
+			return
+		}
+		resp, err := broker.Request(ctx, req)
+		answers := map[partitionKey]error{}
+		if err == nil {
+			for _, t := range resp.(*kmsg.ProduceResponse).Topics {
+				for _, p := range t.Partitions {
+					answers[partitionKey{t.Topic, t.TopicID, p.Partition}] = answerOf(p)
+				}
+			}
+		}
+		for _, f := range flights {
+			// A reply has names or ids, by its version.
+			answer, ok := answers[partitionKey{topic: f.topic.name, partition: f.partition}]
+			if !ok {
+				answer, ok = answers[partitionKey{id: f.topic.id, partition: f.partition}]
+			}
+			if !ok {
+				if answer = err; err == nil {
+					answer = errNoAnswer
+				}
+			}
+			f.settle(answer, done)
+		}
+	}
+}
+
+func (s *sender) request(by producer, events []record.Event, lanes []*lane) (*kmsg.ProduceRequest, []flight) {
+	req := kmsg.NewPtrProduceRequest()
+	req.Acks, req.TimeoutMillis = -1, replicationMs
+	var flights []flight
+	s.batches = s.batches[:0]
+	for _, l := range lanes {
+		rest := l.places[l.sent:]
+		if l.err != nil || len(rest) == 0 {
+			continue
+		}
+		if size := events[rest[0]].SizeBytes(); size > maxEventBytes {
+			l.err = fmt.Errorf("%w (the event has %s, and tarn sends none over %s)", kerr.MessageTooLarge, unit.Bytes(size).Rounded(), unit.Bytes(maxEventBytes))
+			continue
+		}
+		f, start := flight{lane: l}, len(s.batches)
+		s.batches, f.count, f.plainBytes = s.appendBatch(s.batches, events, rest, l.batchBytes, by, l.sequence)
+		flights = append(flights, f)
+		t := slices.IndexFunc(req.Topics, func(t kmsg.ProduceRequestTopic) bool { return t.Topic == l.topic.name })
+		if t < 0 {
+			t, req.Topics = len(req.Topics), append(req.Topics, kmsg.ProduceRequestTopic{Topic: l.topic.name, TopicID: l.topic.id})
+		}
+		req.Topics[t].Partitions = append(req.Topics[t].Partitions, kmsg.ProduceRequestTopicPartition{Partition: l.partition, Records: s.batches[start:]})
+	}
+	return req, flights
+}
+
+func answerOf(p kmsg.ProduceResponseTopicPartition) error {
+	switch err := kerr.ErrorForCode(p.ErrorCode); {
+	case err == nil, errors.Is(err, kerr.DuplicateSequenceNumber):
+		return nil
+	case len(p.ErrorRecords) > 0 && p.ErrorRecords[0].ErrorMessage != nil:
+		return fmt.Errorf("%w (%s)", err, *p.ErrorRecords[0].ErrorMessage)
+	default:
+		return err
+	}
+}
+
+func (f flight) settle(answer error, done []bool) {
+	switch {
+	case answer == nil:
+		for _, place := range f.places[f.sent:][:f.count] {
+			done[place] = true
+		}
+		f.sent, f.unsure = f.sent+f.count, false
+		f.sequence = (f.sequence + int32(f.count)) & math.MaxInt32
+	case nameOf(answer) == sink.TooLarge && f.count > 1 && !f.unsure:
+		f.batchBytes = f.plainBytes / 2 // The limit is on batches, so no event need be to blame.
+	default:
+		// A broker checks records before it appends them. Any other error may come after.
+		f.err, f.unsure = answer, f.unsure || !isPoison(answer)
+	}
+}
