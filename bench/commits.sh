@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# The benchmark of many commits, a part of run.sh.
+# The benchmark of many commits, a part of run.sh, which sets here.
+# shellcheck disable=SC2154
 
 commits() {
   local dir=$PEERS_DIR/runs/commits metadata
