@@ -34,9 +34,11 @@ func (c *Client) Marks(ctx context.Context, group string) ([]source.Mark, error)
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
 			switch err := kerr.ErrorForCode(p.ErrorCode); {
+			case t.Topic == "": // A broker leaves out deleted topics, so franz-go has failed to look up a name.
+				return nil, c.groupError(action, kerr.UnknownTopicID)
 			case err != nil && !IsUnknownTopic(err):
 				return nil, c.groupError(action, err)
-			case err != nil, p.Offset < 0, t.Topic == "": // The id of a deleted topic has no name.
+			case err != nil, p.Offset < 0:
 				continue
 			}
 			mark := source.Mark{Topic: t.Topic, Partition: p.Partition, Position: source.Position{Offset: p.Offset, Epoch: max(p.LeaderEpoch+1, 0)}}

@@ -1,9 +1,11 @@
 package kafka
 
 import (
+	"log/slog"
 	"slices"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 
 	"github.com/tarnstream/tarn/internal/source"
@@ -23,5 +25,21 @@ func TestMarksComeBackAsStored(t *testing.T) {
 	got, err := s.client.Marks(t.Context(), "g")
 	if got = slices.DeleteFunc(got, func(m source.Mark) bool { return m.Topic == "deleted" }); err != nil || !slices.Equal(got, want) {
 		t.Fatalf("got %v, %v; want %v", got, err, want)
+	}
+}
+
+func TestMarksOutliveAnotherTopic(t *testing.T) {
+	s := newSite(t, 1, 0, kfake.SeedTopics(1, "u"))
+	marks := []source.Mark{{Topic: "u"}, {Topic: "t", Note: "first"}}
+	must(t, s.client.StoreMarks(t.Context(), "g", marks))
+	_, err := kadm.NewClient(s.producer()).DeleteTopic(t.Context(), "u")
+	must(t, err)
+	marks[1].Note = "second"
+	must(t, s.client.StoreMarks(t.Context(), "g", marks))
+	fresh, err := Dial(Settings{Brokers: s.cluster.ListenAddrs()}, 0, slog.New(slog.DiscardHandler))
+	must(t, err)
+	defer fresh.Close()
+	if got, err := fresh.Marks(t.Context(), "g"); err != nil || !slices.Contains(got, marks[1]) {
+		t.Fatalf("got %v, %v; want %v", got, err, marks[1])
 	}
 }
