@@ -89,6 +89,9 @@ func (d *disk) write() error {
 		})
 	}
 	err := d.open.append(d.lines)
+	if cap(d.lines) > 4*maxWriteBytes {
+		d.lines = nil // One huge event must not keep its memory for good.
+	}
 	// After a failed sync, a later one may succeed without the data, so a file takes no second try.
 	if err != nil || d.open.sizeBytes >= d.sizeBytes {
 		d.roll()

@@ -50,6 +50,9 @@ func (s *sender) drain(ctx context.Context, broker *kgo.Broker, by producer, eve
 	for {
 		req, flights := s.request(by, events, lanes)
 		if len(flights) == 0 {
+			if cap(s.records) > 4*maxBatchBytes { // One huge event must not keep its memory for good.
+				*s = sender{packer: packer{idHeader: s.idHeader, compressor: s.compressor}}
+			}
 			return
 		}
 		resp, err := broker.Request(ctx, req)
