@@ -88,14 +88,15 @@ func (c *courier) forward(ctx context.Context) error {
 
 // takeLoad fills the hand, if it is empty and the queue has anything. Otherwise it may return when to ask again.
 func (c *courier) takeLoad(ctx context.Context, a sink.Appetite) (until time.Time, _ error) {
+	// After a crash, the spool may turn out to be further on than the offsets were.
 	if len(c.hand.parcels) > 0 {
+		c.hand.events = slices.DeleteFunc(c.hand.events, func(e record.Event) bool { return e.Offset < c.cursors.get(e.Origin).taken })
 		return until, nil
 	}
 	c.hand.parcels, until = c.queue.take(a, time.Now())
 	c.hand.buffer = c.hand.buffer[:0]
 	var letters []Letter
 	for _, p := range c.hand.parcels {
-		// After a crash, the spool may have been further on than the offsets.
 		taken := c.cursors.get(p.origin).taken
 		first := slices.IndexFunc(p.events, func(e record.Event) bool { return e.Offset >= taken })
 		if letters = append(letters, p.letters...); first >= 0 {
@@ -159,7 +160,7 @@ func (c *courier) spoolLoad() (bool, error) {
 		if i == 0 || events[i-1].Origin != e.Origin {
 			var seen bool
 			if end, seen = ends[e.Origin]; !seen {
-				end = c.cursors.get(e.Origin).taken
+				end = c.cursors.get(e.Origin).link()
 			}
 		}
 		if e.From, end = end, e.Offset+1; i+1 == len(events) || events[i+1].Origin != e.Origin {

@@ -23,6 +23,15 @@ type cursor struct {
 	dirty  bool
 }
 
+// link returns the From of the next event to be spooled. If all before it have been sent, which
+// the stored offsets may not know yet, it follows on from anything.
+func (c cursor) link() int64 {
+	if c.sent == c.taken {
+		return unknown
+	}
+	return c.taken
+}
+
 // unknown is sent for a cursor that anything in the spool may continue.
 const unknown = -1
 

@@ -7,7 +7,7 @@ type Event struct {
 	Message
 	Origin
 	// From is the end of its partition's event before it, so the offsets from there up to Offset hold no event.
-	// A reader that expected an earlier From has missed some.
+	// A reader that expected an earlier From has missed some. It is -1 if every event before it has been sent.
 	From int64
 }
 
