@@ -220,6 +220,16 @@ func TestKafkaBatchOfUnknownFate(t *testing.T) {
 	wantEvents(t, c.arrived(), slices.Concat(events(0, 1), events(5, 6), events(10, 11)))
 }
 
+func TestKafkaBrokerThatHasNoIDsYet(t *testing.T) {
+	c := newCluster(t, nil)
+	c.ControlKey(int16(kmsg.InitProducerID), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		resp := r.ResponseKind().(*kmsg.InitProducerIDResponse)
+		resp.ErrorCode = kerr.CoordinatorLoadInProgress.Code
+		return resp, nil, true
+	})
+	mustSend(t, c.sink(kafka.Settings{}), events(0, 1))
+}
+
 func TestKafkaErrors(t *testing.T) {
 	for _, e := range []struct {
 		code  *kerr.Error

@@ -11,9 +11,11 @@ package kafka
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"math"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -139,10 +141,7 @@ func (s *Sink) renew(ctx context.Context) error {
 	case p.id >= 0 && p.epoch < math.MaxInt16-1:
 		s.producer = producer{id: p.id, epoch: p.epoch + 1}
 	default:
-		resp, err := kmsg.NewPtrInitProducerIDRequest().RequestWith(ctx, s.link)
-		if err == nil {
-			err = kerr.ErrorForCode(resp.ErrorCode)
-		}
+		resp, err := s.askForID(ctx)
 		if err != nil {
 			return s.classify("get a producer id", err)
 		}
@@ -154,6 +153,24 @@ func (s *Sink) renew(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// askForID waits up to a second or so, because a healthy broker turns down the first request of its life while it fetches a block of ids.
+func (s *Sink) askForID(ctx context.Context) (*kmsg.InitProducerIDResponse, error) {
+	for pause := 10 * time.Millisecond; ; pause *= 2 {
+		resp, err := kmsg.NewPtrInitProducerIDRequest().RequestWith(ctx, s.link)
+		if err == nil {
+			err = kerr.ErrorForCode(resp.ErrorCode)
+		}
+		if !errors.Is(err, kerr.CoordinatorLoadInProgress) || pause > time.Second {
+			return resp, err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
 }
 
 // produce has each leader's lanes sent until they are empty or have failed.
