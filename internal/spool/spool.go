@@ -59,21 +59,34 @@ func Open(disk Disk, settings Settings) (*Spool, error) {
 		return nil, failure.Fatalf("a spool needs a dir and a batch_size")
 	}
 	s := &Spool{disk: disk, settings: settings, dir: filepath.Clean(string(settings.Dir))}
-	err := s.claim()
-	if err == nil {
-		err = s.load()
-	}
-	if err != nil && !isNoSpace(err) { // What needs space can wait for Append.
+	if err := s.start(); err != nil {
 		s.unlock()
 		return nil, classify(s.dir, err)
 	}
 	return s, nil
 }
 
+// start leaves to Append what a full disk refuses.
+func (s *Spool) start() error {
+	if err := s.claim(); err != nil {
+		if _, absent := s.disk.Size(s.dir); isNoSpace(err) && isGone(absent) {
+			return nil
+		}
+		return err
+	}
+	if err := s.load(); err != nil {
+		return err
+	}
+	if err := s.mend(); !isNoSpace(err) {
+		return err
+	}
+	return nil
+}
+
 // claim makes the directory and locks it.
-func (s *Spool) claim() (err error) {
+func (s *Spool) claim() error {
 	s.unlock()
-	if err = s.disk.MkdirAll(s.dir); err != nil {
+	if err := s.disk.MkdirAll(s.dir); err != nil {
 		return err
 	}
 	lock, err := s.disk.Lock(s.dir)
@@ -90,7 +103,7 @@ func (s *Spool) unlock() {
 	}
 }
 
-// load finds the files. An earlier process may have died before it synced the newest, so that is always mended.
+// load finds the files. An earlier process may have died before it synced the newest, so that always counts as torn.
 func (s *Spool) load() error {
 	found, err := list(s.disk, s.dir)
 	if err != nil {
@@ -120,7 +133,7 @@ func (s *Spool) load() error {
 		s.files = s.files[:len(s.files)-1]
 		s.account(-1, 0, time.Time{})
 	}
-	return s.mend()
+	return nil
 }
 
 // Close gives up the lock. What was acknowledged is durable without it.
