@@ -28,6 +28,7 @@ type Ingester interface {
 	Replay(ctx context.Context, request ingest.ReplayRequest) ([]ingest.ReplayResult, error)
 	Reingest(ctx context.Context, request ingest.ReingestRequest) (ingest.ReingestResult, error)
 	Inspect(ctx context.Context, table string) (*ingest.Inspection, error)
+	Spools(pipeline string) (ingest.Spools, error)
 }
 
 // NewHandler returns every route.
@@ -44,6 +45,7 @@ func NewHandler(ingester Ingester, engine *query.Engine) http.Handler {
 	})
 	routeOperations(mux, ingester)
 	routeLetters(mux, ingester)
+	routeSpools(mux, ingester)
 	mux.Handle("POST /verify", newVerifyHandler(ingester))
 	probes := &prober{in: ingester}
 	mux.Handle("GET /metrics", newMetricsHandler(probes))

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"github.com/tarnstream/tarn/internal/forward"
 	"github.com/tarnstream/tarn/internal/ingest"
 )
 
@@ -72,6 +73,15 @@ func starting(status ingest.Status) error {
 			return fmt.Errorf("pipeline %s has not listed its topics: %s", p.Name, p.Waits[0].Cause)
 		default:
 			return fmt.Errorf("pipeline %s has not listed its topics", p.Name)
+		}
+	}
+	for _, f := range status.Forwards {
+		switch {
+		case f.State != forward.Starting:
+		case len(f.Waits) > 0:
+			return fmt.Errorf("pipeline %s has not read where its forwarding stands: %s", f.Pipeline, f.Waits[0].Cause)
+		default:
+			return fmt.Errorf("pipeline %s has not read where its forwarding stands", f.Pipeline)
 		}
 	}
 	for _, t := range status.Tables {

@@ -19,9 +19,14 @@ type metric struct {
 	kind prometheus.ValueType
 }
 
-// tableMetric is a counter if its name says so. The topic is a label because two may claim one table.
+// tableMetric has the topic as a label because two may claim one table.
 func tableMetric(name, help string, labels ...string) metric {
-	m := metric{prometheus.NewDesc(name, help, append([]string{"pipeline", "table", "topic"}, labels...), nil), prometheus.GaugeValue}
+	return newMetric(name, help, append([]string{"pipeline", "table", "topic"}, labels...)...)
+}
+
+// newMetric is a counter if its name says so.
+func newMetric(name, help string, labels ...string) metric {
+	m := metric{prometheus.NewDesc(name, help, labels, nil), prometheus.GaugeValue}
 	if strings.HasSuffix(name, "_total") {
 		m.kind = prometheus.CounterValue
 	}
@@ -79,6 +84,9 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 		s := sampler{out, []string{p.Name}}
 		s.send(pipelineWait, longestWait(p.Waits, now))
 		s.send(pipelineError, oneIf(p.Error != ""))
+	}
+	for _, f := range status.Forwards {
+		sampler{out, []string{f.Pipeline}}.group(&f, now)
 	}
 	for _, t := range status.Tables {
 		if t.State == ingest.Ignored {

@@ -69,6 +69,7 @@ func newRootCommand() *cobra.Command {
 		newCompactCommand(g),
 		newOffsetsCommand(g),
 		newErrorsCommand(g),
+		newSpoolCommand(g),
 		newReingestCommand(g),
 		newVerifyCommand(g),
 		newValidateCommand(g),

@@ -76,7 +76,7 @@ func (g *globals) recall(cfg *config.Config) error {
 		if err != nil {
 			return fmt.Errorf("the flags that tarn run left in %s: %w", cfg.DataDir, err)
 		}
-		cfg.Pipelines = config.Pipelines{pipeline}
+		cfg.Pipelines = config.Pipelines{{Settings: pipeline}}
 	}
 	return g.override(cfg)
 }

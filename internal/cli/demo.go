@@ -80,7 +80,7 @@ func runDemo(ctx context.Context, cmd *cobra.Command, cfg config.Config) (err er
 	pipeline := ingest.DefaultSettings()
 	pipeline.Name, pipeline.Source.Kafka.Topics = "shop", []string{sandbox.ShopTopics}
 	pipeline.Table.Name, pipeline.Table.Commit.Interval = "{last}", unit.Duration(demoCommitInterval)
-	cfg.Kafka.Brokers, cfg.Registry.URL, cfg.Pipelines = []string{broker.Addr()}, []string{registry.URL()}, config.Pipelines{pipeline}
+	cfg.Kafka.Brokers, cfg.Registry.URL, cfg.Pipelines = []string{broker.Addr()}, []string{registry.URL()}, config.Pipelines{{Settings: pipeline}}
 
 	return withNode(ctx, cfg, true, cfg.Log.Quiet().Logger(cmd.ErrOrStderr()), func(n *node.Node, url string) error {
 		group, ctx := errgroup.WithContext(ctx)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -131,7 +132,8 @@ func newErrorsReplayCommand(g *globals) *cobra.Command {
 		Use:   "replay [TABLE]",
 		Short: "Apply the dead letters that now decode, and mark them resolved",
 		Long: `Apply the open dead letters that now decode, and mark them resolved. A letter keeps its place
-in the log's order, so it never replaces a newer row. The exit status is 1 if any still fails.`,
+in the log's order, so it never replaces a newer row. The letters of PIPELINE.forward are sent to
+its sinks again, and count as applied. The exit status is 1 if any still fails.`,
 		Example: `  tarn errors replay --dry-run
   tarn errors replay orders --cause 'schema not found'`,
 	}
@@ -177,8 +179,12 @@ func printReplay(w io.Writer, results []ingest.ReplayResult, dryRun bool) error 
 
 func stillFailing(results []ingest.ReplayResult) (err error) {
 	for _, t := range results {
+		owner := plainLine(t.Table)
+		if !strings.HasSuffix(owner, ingest.ForwardSuffix) {
+			owner = "table " + owner
+		}
 		if t.Failing > 0 {
-			err = errors.Join(err, fmt.Errorf("table %s: %s still failing, the first because: %s", plainLine(t.Table), counted(t.Failing, "dead letter"), plainLine(t.Cause)))
+			err = errors.Join(err, fmt.Errorf("%s: %s still failing, the first because: %s", owner, counted(t.Failing, "dead letter"), plainLine(t.Cause)))
 		}
 	}
 	return err

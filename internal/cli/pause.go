@@ -15,7 +15,7 @@ func newPauseCommand(g *globals) *cobra.Command {
 }
 
 func newResumeCommand(g *globals) *cobra.Command {
-	return newActionCommand(g, api.Resume, "Resumed", "Go on reading after a pause, or try a failed table again")
+	return newActionCommand(g, api.Resume, "Resumed", "Go on reading after a pause, or try a failed table or forwarding again")
 }
 
 func newCommitCommand(g *globals) *cobra.Command {
@@ -23,7 +23,11 @@ func newCommitCommand(g *globals) *cobra.Command {
 }
 
 func newActionCommand(g *globals, action api.Action, done, short string) *cobra.Command {
-	cmd := &cobra.Command{Use: string(action) + " [TABLE_OR_PIPELINE...]", Short: short, Long: short + ".\nWithout a name, it acts on every table."}
+	long := short + ".\nWithout a name, it acts on every table."
+	if action != api.Commit {
+		long = short + ".\nWithout a name, it acts on every table and forwarding. PIPELINE.forward is a pipeline's forwarding alone."
+	}
+	cmd := &cobra.Command{Use: string(action) + " [TABLE_OR_PIPELINE...]", Short: short, Long: long}
 	format, timeout := bindFormat(cmd), bindTimeout(cmd)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		client, cfg, err := g.find(cmd)

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/tarnstream/tarn/internal/forward"
 	"github.com/tarnstream/tarn/internal/ingest"
 )
 
@@ -90,6 +91,10 @@ func progressLine(status ingest.Status, elapsed time.Duration) string {
 	for _, t := range status.Tables {
 		read, left = read+t.ReadOffsets, left+unread(t)
 		waiting = waiting || len(t.Waits) > 0
+	}
+	for _, f := range status.Forwards {
+		read, left = read+f.Sent+f.DeadLettered, left+max(f.Lag, 0)
+		waiting = waiting || len(f.Waits) > 0 || f.State == forward.Spooling
 	}
 	if read+left == 0 {
 		return fmt.Sprintf("Looking for records (%s)", elapsed.Round(time.Second))

@@ -25,6 +25,16 @@ type report struct {
 
 func (r *report) row(cells ...string) { r.rows = append(r.rows, cells) }
 
+// section begins other columns, in place of those that have only a heading.
+func (r *report) section(heading ...string) {
+	if len(r.rows) == 1 {
+		r.rows = nil
+	} else {
+		r.row() // A line without cells ends the alignment.
+	}
+	r.row(heading...)
+}
+
 func (r *report) notef(format string, args ...any) {
 	r.notes = append(r.notes, fmt.Sprintf(format, args...))
 }
@@ -113,6 +123,7 @@ func printStatus(w io.Writer, status ingest.Status, now time.Time) error {
 		letters += t.Outcomes.DeadLettered
 	}
 	r.noteLetters(letters)
+	r.forwardStatus(status.Forwards, now)
 	return r.print(w)
 }
 
@@ -148,8 +159,13 @@ func printSummary(w io.Writer, status ingest.Status, elapsed time.Duration) erro
 		r.row(append([]string{cmp.Or(t.Table, t.Topic), string(t.State), grouped(t.ReadOffsets), grouped(t.Rows)}, outcomeCells(t.Outcomes)...)...)
 		read, letters = read+t.ReadOffsets, letters+t.Outcomes.DeadLettered
 	}
-	r.notef("Read %s in %s. Outcomes count from each table's beginning.", counted(read, "offset"), elapsed.Round(10*time.Millisecond))
+	if elapsed = elapsed.Round(10 * time.Millisecond); len(r.rows) > 1 || len(status.Forwards) == 0 {
+		r.notef("Read %s in %s. Outcomes count from each table's beginning.", counted(read, "offset"), elapsed)
+	} else {
+		r.notef("The run took %s.", elapsed)
+	}
 	r.noteLetters(letters)
+	r.forwardSummary(status.Forwards)
 	return r.print(w)
 }
 

@@ -24,8 +24,8 @@ func newRunCommand(g *globals) *cobra.Command {
 	var f runFlags
 	cmd := &cobra.Command{
 		Use:   "run",
-		Short: "Ingest topics into tables, and serve queries",
-		Long: `Ingest topics into tables, and serve queries, until SIGTERM or Ctrl-C commits and stops.
+		Short: "Ingest topics into tables, forward them, and serve queries",
+		Long: `Ingest topics into tables, forward them, and serve queries, until SIGTERM or Ctrl-C commits and stops.
 Pipelines come from the configuration file, or --topic makes one named "main".`,
 		Example: `  tarn run -c tarn.yaml
   tarn run --brokers localhost:9092 --registry http://localhost:8081 --topic 'shop.public.*'
@@ -79,7 +79,7 @@ func (f runFlags) apply(cfg *config.Config, configPath string) error {
 		if err != nil {
 			return err
 		}
-		cfg.Pipelines = config.Pipelines{pipeline}
+		cfg.Pipelines = config.Pipelines{{Settings: pipeline}}
 	}
 	return cfg.CheckRunnable()
 }

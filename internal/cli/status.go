@@ -15,7 +15,7 @@ func newTablesCommand(g *globals) *cobra.Command {
 }
 
 func newStatusCommand(g *globals) *cobra.Command {
-	cmd := &cobra.Command{Use: "status", Short: "Show each table's state and lag, and what it waits for"}
+	cmd := &cobra.Command{Use: "status", Short: "Show the state and lag of each table and forwarding, and what it waits for"}
 	return showStatus(g, cmd, printStatus, func(s ingest.Status) any { return s })
 }
 

@@ -27,8 +27,13 @@ func newValidateCommand(g *globals) *cobra.Command {
 			var out strings.Builder
 			fmt.Fprintf(&out, "The configuration is valid.\nBrokers: %s\n", strings.Join(cfg.Kafka.Brokers, ", "))
 			for _, p := range cfg.Pipelines {
-				fmt.Fprintf(&out, "Pipeline %s reads %s from %s into %s, and commits every %s.\n",
-					p.Name, strings.Join(p.Source.Kafka.Topics, ", "), p.Source.Kafka.Start, p.Table.Name, p.Table.Commit.Interval)
+				if !p.NoTable {
+					fmt.Fprintf(&out, "Pipeline %s reads %s from %s into %s, and commits every %s.\n",
+						p.Name, strings.Join(p.Source.Kafka.Topics, ", "), p.Source.Kafka.Start, p.Table.Name, p.Table.Commit.Interval)
+				}
+				if p.Forward != nil {
+					out.WriteString(describeForward(cfg, p))
+				}
 			}
 			_, err = fmt.Fprint(cmd.OutOrStdout(), out.String())
 			return err

@@ -20,6 +20,7 @@ import (
 	"github.com/tarnstream/tarn/internal/query"
 	"github.com/tarnstream/tarn/internal/registry"
 	"github.com/tarnstream/tarn/internal/source/kafka"
+	"github.com/tarnstream/tarn/internal/spool"
 	"github.com/tarnstream/tarn/internal/unit"
 )
 
@@ -85,7 +86,10 @@ func parse(data []byte, dir string, lookupEnv func(string) (string, bool)) (Conf
 	d := decoder{
 		lookupEnv: lookupEnv,
 		dir:       dir,
-		defaults:  map[reflect.Type]reflect.Value{reflect.TypeFor[ingest.Settings](): reflect.ValueOf(ingest.DefaultSettings())},
+		defaults:  map[reflect.Type]reflect.Value{},
+	}
+	for _, start := range []any{Pipeline{Settings: ingest.DefaultSettings()}, DefaultForward(), DefaultSink(), spool.DefaultSettings()} {
+		d.defaults[reflect.TypeOf(start)] = reflect.ValueOf(start)
 	}
 	err = d.decode(root, reflect.ValueOf(&cfg).Elem(), place{line: root.Line})
 	return cfg, err
@@ -118,25 +122,7 @@ func (c Config) CheckRunnable() error {
 	if len(c.Kafka.Brokers) == 0 {
 		return errors.New("no Kafka brokers are set; set kafka.brokers, or pass --brokers to tarn run")
 	}
-	return nil
-}
-
-// Pipelines is the process's pipelines.
-type Pipelines []ingest.Settings
-
-// Validate refuses pipelines that cannot be told apart, or that read nothing.
-func (p Pipelines) Validate() error {
-	seen := map[string]bool{}
-	for _, pipeline := range p {
-		if seen[pipeline.Name] {
-			return fmt.Errorf("two pipelines are named %q; rename one", pipeline.Name)
-		}
-		seen[pipeline.Name] = true
-		if err := pipeline.Source.Kafka.Validate(); err != nil {
-			return fmt.Errorf("pipeline %q: source.kafka: %w", pipeline.Name, err)
-		}
-	}
-	return nil
+	return c.checkForwards()
 }
 
 // Memory bounds the process.

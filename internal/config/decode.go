@@ -40,7 +40,7 @@ const maxSteps = 200_000
 type decoder struct {
 	lookupEnv func(string) (string, bool)
 	dir       string // Where relative paths start.
-	// defaults holds what a new list item of a type starts from.
+	// defaults holds what a new list item or section of a type starts from.
 	defaults map[reflect.Type]reflect.Value
 	steps    int
 }
@@ -84,16 +84,18 @@ func (d *decoder) fill(n *yaml.Node, v reflect.Value, at place) error {
 			fresh := reflect.New(v.Type().Elem())
 			if !v.IsNil() {
 				fresh.Elem().Set(v.Elem())
+			} else if start, ok := d.defaults[v.Type().Elem()]; ok {
+				fresh.Elem().Set(start)
 			}
 			v.Set(fresh)
-			return d.fill(n, fresh.Elem(), at)
+			return d.decode(n, fresh.Elem(), at)
 		}
 	}
 	text, err := d.scalar(n, at)
 	if err != nil {
 		return err
 	}
-	if v.Type() == reflect.TypeFor[unit.Path]() && text != "" {
+	if v.Type() == reflect.TypeFor[unit.Path]() && text != "" && !strings.Contains(text, "://") {
 		text, err = resolve(d.dir, text)
 	}
 	if err == nil {
@@ -209,6 +211,13 @@ func (d *decoder) fillStruct(n *yaml.Node, v reflect.Value, at place) error {
 	entries, err := d.entries(n, at)
 	if err != nil {
 		return err
+	}
+	if p, ok := v.Addr().Interface().(*Pipeline); ok {
+		hasTable, err := d.namesTable(entries)
+		if err != nil {
+			return err
+		}
+		defer func() { p.NoTable = p.Forward != nil && !hasTable }()
 	}
 	fields, inlined := fieldsOf(v)
 	var overrides []entry

@@ -88,7 +88,8 @@ func fieldsOf(v reflect.Value) (fields map[string]reflect.Value, inlined map[ref
 	for field, value := range v.Fields() {
 		name, option, _ := strings.Cut(field.Tag.Get("yaml"), ",")
 		if option == "inline" {
-			inner, _ := fieldsOf(value)
+			inner, deeper := fieldsOf(value)
+			maps.Copy(inlined, deeper)
 			maps.Copy(fields, inner)
 			inlined[field.Type] = value
 		} else if name != "" && name != "-" {

@@ -1,9 +1,10 @@
-// Package deadletter keeps the records that a table could not take.
+// Package deadletter keeps the records that a table or a sink could not take.
 //
 // A letter is durable in the commit that passes its offset: that commit's
 // ledger names an outbox file, which stays until it is in the table of dead
 // letters. The ledger is the truth. Each letter says in which outbox it failed
 // and in which it was closed, so its status follows the table through a rollback.
+// Forwarding has no ledger: its letters go straight into the table, before their offsets are stored.
 package deadletter
 
 import (
@@ -34,6 +35,7 @@ const (
 	StageDecode    = "decode"
 	StageTransform = "transform"
 	StageTable     = "table"
+	StageSink      = "sink"
 )
 
 // Letter is one record that failed.
@@ -59,15 +61,27 @@ const maxCauseBytes = 2000
 
 // New returns an open letter with a copy of msg, for the next outbox of a ledger.
 func New(table string, ledger *commit.Ledger, partition int32, msg *record.Message, stage string, cause error) Letter {
-	l := Letter{
-		ID:    fmt.Sprintf("%s/%d/%d/%.8s", cmp.Or(ledger.TopicID, ledger.Topic), partition, msg.Offset, ledger.Letters.Generation),
-		Table: table, Topic: ledger.Topic, TopicID: ledger.TopicID, Partition: partition, Message: *msg,
-		Stage: stage, Cause: cause.Error(), Status: Open, FailedAt: time.Now(),
-		Generation: ledger.Letters.Generation, FailedIn: ledger.Letters.Sequence + 1,
-	}
+	l := newLetter(table, record.Origin{Topic: ledger.Topic, TopicID: ledger.TopicID, Partition: partition}, msg, stage, cause)
+	l.ID = fmt.Sprintf("%s/%d/%d/%.8s", cmp.Or(ledger.TopicID, ledger.Topic), partition, msg.Offset, ledger.Letters.Generation)
+	l.Generation, l.FailedIn = ledger.Letters.Generation, ledger.Letters.Sequence+1
 	// An offset can fail again after a reset, and a rollback of the reset needs the first letter back.
 	if resets := len(ledger.Resets); resets > 0 {
 		l.ID += fmt.Sprintf("/%d", resets)
+	}
+	return l
+}
+
+// OfEvent returns an open letter with a copy of an event that a group gave up on, for Office.Put.
+func OfEvent(group string, e *record.Event, stage string, cause error) Letter {
+	l := newLetter(group, e.Origin, &e.Message, stage, cause)
+	l.ID = string(e.AppendID(nil)) + "/" + group
+	return l
+}
+
+func newLetter(table string, from record.Origin, msg *record.Message, stage string, cause error) Letter {
+	l := Letter{
+		Table: table, Topic: from.Topic, TopicID: from.TopicID, Partition: from.Partition, Message: *msg,
+		Stage: stage, Cause: cause.Error(), Status: Open, FailedAt: time.Now(),
 	}
 	l.Cause = strings.ToValidUTF8(l.Cause[:min(len(l.Cause), maxCauseBytes)], "\uFFFD")
 	l.Key, l.Value, l.Headers = bytes.Clone(msg.Key), bytes.Clone(msg.Value), nil
@@ -89,6 +103,11 @@ func (l *Letter) SizeBytes() int64 {
 // Close closes the letter, for the next outbox of a ledger.
 func (l *Letter) Close(ledger *commit.Ledger, status Status, outcome string) {
 	l.Status, l.Outcome, l.ClosedAt, l.ClosedIn = status, outcome, time.Now(), ledger.Letters.Sequence+1
+}
+
+// Resolve closes a letter of OfEvent, for Office.Put.
+func (l *Letter) Resolve(outcome string) {
+	l.Status, l.Outcome, l.ClosedAt = Resolved, outcome, time.Now()
 }
 
 // asOf gives the letter the status that it has at a place in its table's history, and reports whether that changed it.

@@ -40,6 +40,37 @@ func NewOffice(c lake.Catalog, indexes *table.IndexPool, name string, keeper *co
 // outbox, and takes back what a rollback has undone. It may be repeated.
 // from is the table at that ledger, and the error is commit.ErrChanged if it has moved on.
 func (o *Office) Deliver(ctx context.Context, name string, from lake.Table, box commit.Letters) error {
+	err := o.withTable(ctx, func(stored lake.Table, ledger *commit.Ledger) error {
+		mark, known := ledger.Delivered[name]
+		if mark == box.Mark || !known && len(box.Outbox) == 0 {
+			return nil
+		}
+		// Having read the mark first, a zombie learns here that it is one, and undoes nothing of its successor's.
+		if _, err := commit.Refresh(ctx, from); err != nil {
+			return err
+		}
+		return o.update(ctx, stored, name, box.Mark, func(put func([]Letter) error) error { return o.catchUp(ctx, stored, name, mark, box, put) })
+	})
+	if err != nil {
+		return err
+	}
+	for _, location := range box.Outbox {
+		if err := o.catalog.RemoveAside(ctx, location); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Put commits the letters of a group that forwards. Each replaces any earlier one with its id, so it may be repeated.
+func (o *Office) Put(ctx context.Context, name string, letters []Letter) error {
+	return o.withTable(ctx, func(stored lake.Table, _ *commit.Ledger) error {
+		return o.update(ctx, stored, name, commit.Mark{}, func(put func([]Letter) error) error { return put(letters) })
+	})
+}
+
+// withTable does work in its turn, on the table as it is then.
+func (o *Office) withTable(ctx context.Context, work func(lake.Table, *commit.Ledger) error) error {
 	select {
 	case o.turn <- struct{}{}:
 		defer func() { <-o.turn }()
@@ -54,57 +85,17 @@ func (o *Office) Deliver(ctx context.Context, name string, from lake.Table, box 
 	if err == nil && ledger.Topic != "" {
 		err = failure.Fatalf("it is fed by topic %s; give the pipeline another name", ledger.Topic)
 	}
-	if mark, known := ledger.Delivered[name]; err == nil && mark != box.Mark && (known || len(box.Outbox) > 0) {
-		// Having read the mark first, a zombie learns here that it is one, and undoes nothing of its successor's.
-		if _, err := commit.Refresh(ctx, from); err != nil {
-			return err
-		}
-		if err = o.update(ctx, stored, name, mark, box); errors.Is(err, commit.ErrChanged) {
-			err = failure.Retriablef("another writer changed it")
-		}
+	if err == nil {
+		err = work(stored, &ledger)
 	}
 	if err != nil {
 		return fmt.Errorf("dead letters in table %s: %w", o.name, err)
 	}
-	for _, location := range box.Outbox {
-		if err := o.catalog.RemoveAside(ctx, location); err != nil {
-			return err
-		}
-	}
 	return nil
 }
 
-func (o *Office) update(ctx context.Context, stored lake.Table, name string, mark commit.Mark, box commit.Letters) (err error) {
-	shard := o.shard
-	o.shard = nil
-	defer func() {
-		if shard != nil && o.shard == nil {
-			shard.Close()
-		}
-	}()
-	if shard == nil || o.version != stored.State().Version {
-		if shard != nil {
-			shard.Close()
-		}
-		if shard, _, err = commit.Recover(ctx, stored, table.Settings{Order: revisionColumn, Indexes: o.indexes}); err != nil {
-			return err
-		}
-	}
-	ledger, err := commit.ReadLedger(stored.State())
-	if err != nil {
-		return err
-	}
-	put := func(letters []Letter) error {
-		// This table has no letters of its own, so its sequence counts revisions.
-		ledger.Letters.Sequence++
-		return encode(letters, plainFields(), func(arrays []arrow.Array) error {
-			change, err := shard.Prepare(ctx, asBatch(arrays, ledger.Letters.Sequence), nil)
-			if err == nil {
-				shard.Apply(change)
-			}
-			return err
-		})
-	}
+// catchUp puts what takes a table's letters from mark to box.
+func (o *Office) catchUp(ctx context.Context, stored lake.Table, name string, mark commit.Mark, box commit.Letters, put func([]Letter) error) error {
 	if mark.Generation != box.Generation || mark.Sequence > box.Sequence {
 		if err := undo(ctx, stored, name, box.Mark, put); err != nil {
 			return err
@@ -126,13 +117,54 @@ func (o *Office) update(ctx context.Context, stored lake.Table, name string, mar
 			return err
 		}
 	}
+	return nil
+}
+
+// update commits what change puts, and notes that the letters of name are delivered up to a mark.
+func (o *Office) update(ctx context.Context, stored lake.Table, name string, to commit.Mark, change func(put func([]Letter) error) error) (err error) {
+	shard := o.shard
+	o.shard = nil
+	defer func() {
+		if shard != nil && o.shard == nil {
+			shard.Close()
+		}
+		if errors.Is(err, commit.ErrChanged) {
+			err = failure.Retriablef("another writer changed it")
+		}
+	}()
+	if shard == nil || o.version != stored.State().Version {
+		if shard != nil {
+			shard.Close()
+		}
+		if shard, _, err = commit.Recover(ctx, stored, table.Settings{Order: revisionColumn, Indexes: o.indexes}); err != nil {
+			return err
+		}
+	}
+	ledger, err := commit.ReadLedger(stored.State())
+	if err != nil {
+		return err
+	}
+	put := func(letters []Letter) error {
+		// This table has no letters of its own, so its sequence counts revisions.
+		ledger.Letters.Sequence++
+		return encode(letters, plainFields(), func(arrays []arrow.Array) error {
+			prepared, err := shard.Prepare(ctx, asBatch(arrays, ledger.Letters.Sequence), nil)
+			if err == nil {
+				shard.Apply(prepared)
+			}
+			return err
+		})
+	}
+	if err := change(put); err != nil {
+		return err
+	}
 	if shard.Memo().LiveRows == 0 {
 		return nil
 	}
 
 	seal, delivered := shard.Freeze(), map[string]commit.Mark{}
 	maps.Copy(delivered, ledger.Delivered)
-	delivered[name] = box.Mark
+	delivered[name] = to
 	ledger.Memo, ledger.Delivered = seal.Memo, delivered
 	c := commit.New(stored, ledger, func(ctx context.Context, base lake.Table, _ *commit.Ledger) (lake.Change, error) {
 		return seal.Write(ctx, base)

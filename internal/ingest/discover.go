@@ -45,8 +45,6 @@ type pipelineRun struct {
 // lastMirrorTimeout keeps a source that is down from holding up a stop.
 const lastMirrorTimeout = 3 * time.Second
 
-func (p *pipelineRun) errorsTable() string { return identifier(p.Name) + "_errors" }
-
 func (p *pipelineRun) run(ctx context.Context, m mode) (err error) {
 	surveyed := sync.OnceFunc(func() { close(p.surveyed) })
 	defer surveyed()

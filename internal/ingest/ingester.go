@@ -2,6 +2,7 @@
 //
 // Each topic feeds one table through a loop of its own, so a table that waits
 // or fails holds up no other. All that a table needs to resume is in the table.
+// A pipeline's forwarding runs beside its tables, and answers to the same operations.
 package ingest
 
 import (
@@ -19,6 +20,7 @@ import (
 	"github.com/tarnstream/tarn/internal/deadletter"
 	"github.com/tarnstream/tarn/internal/decode"
 	"github.com/tarnstream/tarn/internal/failure"
+	"github.com/tarnstream/tarn/internal/forward"
 	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/pipeline"
 	"github.com/tarnstream/tarn/internal/source"
@@ -55,13 +57,18 @@ type Deps struct {
 	QueryTime time.Duration
 	// Indexes must leave some of that for the rows. Without it they have no limit, and do not count.
 	Indexes *table.IndexPool
-	Log     *slog.Logger
+	// Forwardings run beside the tables.
+	Forwardings []Forwarding
+	// ReadOnly says that nothing will be run.
+	ReadOnly bool
+	Log      *slog.Logger
 }
 
 // Ingester runs pipelines. Without any, it serves the tables as committed.
 type Ingester struct {
 	Deps
 	pipelines []*pipelineRun
+	forwards  []*forwardRun
 	budget    *budget
 	crew      *compact.Crew
 	stored    storedTables
@@ -85,6 +92,9 @@ func New(pipelines []Settings, deps Deps) *Ingester {
 			topics: map[string]*tableRun{}, mirrored: map[string]mirror{}, surveyed: make(chan struct{}),
 		})
 	}
+	for _, f := range deps.Forwardings {
+		in.forwards = append(in.forwards, newForwardRun(in, f))
+	}
 	return in
 }
 
@@ -95,7 +105,7 @@ func (in *Ingester) Run(ctx context.Context) error { return in.run(ctx, modeRun)
 // Once ingests what the topics hold now, and commits it.
 func (in *Ingester) Once(ctx context.Context) error {
 	err := in.run(ctx, modeOnce)
-	if errors.Is(err, pipeline.ErrUnfinished) {
+	if errors.Is(err, pipeline.ErrUnfinished) && !errors.Is(err, context.Cause(ctx)) {
 		return fmt.Errorf("%w: %w", context.Cause(ctx), err)
 	}
 	return err
@@ -111,12 +121,16 @@ const (
 )
 
 func (in *Ingester) run(ctx context.Context, m mode) error {
-	in.holding.Store(m == modeHold)
 	in.started.Store(true)
-	errs := make([]error, len(in.pipelines))
+	errs := make([]error, len(in.pipelines)+len(in.forwards))
 	var running sync.WaitGroup
 	for i, p := range in.pipelines {
 		running.Go(func() { errs[i] = p.run(ctx, m) })
+	}
+	for i, f := range in.forwards {
+		if m != modeHold {
+			running.Go(func() { errs[len(in.pipelines)+i] = f.run(ctx, m) })
+		}
 	}
 	running.Wait()
 	return errors.Join(errs...)
@@ -128,10 +142,10 @@ func (in *Ingester) register(t *tableRun) error {
 	defer in.mu.Unlock()
 	other := slices.IndexFunc(in.tables, func(other *tableRun) bool { return strings.EqualFold(other.name, t.name) })
 	in.tables = append(in.tables, t)
-	for _, p := range in.pipelines {
-		if strings.EqualFold(t.name, p.errorsTable()) || t.replaces == nil && strings.HasSuffix(t.name, ReingestSuffix) {
-			return failure.Fatalf("tarn keeps this name for its own use; give topic %s another table.name", t.topic)
-		}
+	if slices.ContainsFunc(in.pipelines, func(p *pipelineRun) bool { return strings.EqualFold(t.name, p.errorsTable()) }) ||
+		slices.ContainsFunc(in.forwards, func(f *forwardRun) bool { return strings.EqualFold(t.name, f.errorsTable()) }) ||
+		t.replaces == nil && strings.HasSuffix(t.name, ReingestSuffix) {
+		return failure.Fatalf("tarn keeps this name for its own use; give topic %s another table.name", t.topic)
 	}
 	if other < 0 {
 		return nil
@@ -194,7 +208,10 @@ func (in *Ingester) View(ctx context.Context, name string) (*table.View, error) 
 
 // Status describes the pipelines, and every table that is fed or is in the catalog.
 func (in *Ingester) Status(ctx context.Context) (Status, error) {
-	status := Status{Pipelines: []PipelineStatus{}, Tables: []TableStatus{}}
+	status := Status{Pipelines: []PipelineStatus{}, Tables: []TableStatus{}, Forwards: []forward.Status{}}
+	for _, f := range in.forwards {
+		status.Forwards = append(status.Forwards, f.status())
+	}
 	for _, p := range in.pipelines {
 		status.Pipelines = append(status.Pipelines, p.status())
 	}

@@ -73,13 +73,14 @@ func (t *tableRun) perform(ctx context.Context, op *operation) (restart bool) {
 }
 
 // pick returns the items whose table or pipeline is among names, or all if there are no names.
-func pick[T any](all []T, names []string, named func(T) (table, pipeline string)) ([]T, error) {
+// A name that only a group of in has picks nothing, and is no mistake.
+func pick[T any](in *Ingester, all []T, names []string, named func(T) (table, pipeline string)) ([]T, error) {
 	is := func(item T, name string) bool {
 		table, pipeline := named(item)
 		return strings.EqualFold(table, name) || pipeline == name
 	}
 	for _, name := range names {
-		if !slices.ContainsFunc(all, func(item T) bool { return is(item, name) }) {
+		if !slices.ContainsFunc(all, func(item T) bool { return is(item, name) }) && len(in.forwardsCalled([]string{name})) == 0 {
 			return nil, requestErrorf(ErrUnknown, "no table or pipeline here is called %q; see tarn status", name)
 		}
 	}
@@ -94,7 +95,7 @@ func (in *Ingester) fed(names []string) ([]*tableRun, error) {
 		return nil, requestErrorf(ErrNotRunning, "no node is running; start tarn run")
 	}
 	all := slices.DeleteFunc(in.runs(), func(t *tableRun) bool { return t.replaces != nil || t.state() == Ignored })
-	return pick(all, names, func(t *tableRun) (string, string) { return t.name, t.pipeline.Name })
+	return pick(in, all, names, func(t *tableRun) (string, string) { return t.name, t.pipeline.Name })
 }
 
 // fedTable returns one table that this process feeds.
@@ -109,12 +110,17 @@ func (in *Ingester) fedTable(name string) (*tableRun, error) {
 	return nil, err
 }
 
-// each acts on the named tables at once, and returns their names.
-func (in *Ingester) each(names []string, act func(*tableRun) error) ([]string, error) {
+// flowing is fed, for a process that ingests.
+func (in *Ingester) flowing(names []string) ([]*tableRun, error) {
 	if in.holding.Load() {
 		return nil, requestErrorf(ErrNotRunning, "nothing is being ingested: another command is working on the tables")
 	}
-	tables, err := in.fed(names)
+	return in.fed(names)
+}
+
+// each acts on the named tables at once, and returns their names.
+func (in *Ingester) each(names []string, act func(*tableRun) error) ([]string, error) {
+	tables, err := in.flowing(names)
 	if err != nil {
 		return nil, err
 	}
@@ -154,9 +160,20 @@ func (t *tableRun) commit(ctx context.Context) error {
 	return nil
 }
 
-// Pause stops tables from reading, until Resume or the next start, and commits them.
+// pauseEach pauses or resumes the named groups, and then acts on the named tables.
+func (in *Ingester) pauseEach(names []string, paused bool, act func(*tableRun) error) ([]string, error) {
+	tables, err := in.flowing(names)
+	if err != nil {
+		return nil, err
+	}
+	groups := in.pauseForwards(names, paused)
+	done, err := together(tables, act)
+	return append(done, groups...), err
+}
+
+// Pause stops tables from reading and groups from sending, until Resume or the next start, and commits the tables.
 func (in *Ingester) Pause(ctx context.Context, names []string) ([]string, error) {
-	return in.each(names, func(t *tableRun) error {
+	return in.pauseEach(names, true, func(t *tableRun) error {
 		if !t.paused.Swap(true) {
 			t.log.Info("paused")
 		}
@@ -164,9 +181,9 @@ func (in *Ingester) Pause(ctx context.Context, names []string) ([]string, error)
 	})
 }
 
-// Resume ends a pause, and has failed tables try again.
+// Resume ends a pause, and has failed tables and groups try again.
 func (in *Ingester) Resume(ctx context.Context, names []string) ([]string, error) {
-	return in.each(names, func(t *tableRun) error {
+	return in.pauseEach(names, false, func(t *tableRun) error {
 		if t.paused.Swap(false) {
 			t.log.Info("resumed")
 		}
@@ -185,6 +202,8 @@ func (in *Ingester) Resume(ctx context.Context, names []string) ([]string, error
 func (in *Ingester) Hold(ctx context.Context) (release func() error, _ error) {
 	holdCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	result := make(chan error, 1)
+	in.holding.Store(true)
+	in.started.Store(true)
 	go func() { result <- in.run(holdCtx, modeHold) }()
 	release = func() error {
 		cancel()

@@ -30,11 +30,16 @@ func (s TopicSettings) NewReader(topic string, partition int32, registry decode.
 // Read is cdc.Reader's, with the batch transformed.
 func (r *Reader) Read(ctx context.Context, msgs []record.Message, stream cdc.Kind) (*cdc.Batch, error) {
 	batch, err := r.changes.Read(ctx, msgs, stream)
-	if err != nil || r.globbed && batch.Bookkeeping && stream == cdc.Unknown {
+	if err != nil || r.leavesOut(batch, stream) {
 		return batch, err
 	}
 	if err := r.transform.Apply(ctx, batch); err != nil {
 		return nil, fmt.Errorf("%w: %w", errTransform, err)
 	}
 	return batch, nil
+}
+
+// leavesOut reports whether a batch is a connector's own records that nobody asked for.
+func (r *Reader) leavesOut(batch *cdc.Batch, stream cdc.Kind) bool {
+	return r.globbed && batch.Bookkeeping && stream == cdc.Unknown
 }

@@ -52,7 +52,14 @@ func (f LetterFilter) each(ctx context.Context, c lake.Catalog, table string, bo
 
 // Letters visits the committed dead letters that a filter picks, in no particular order. It needs no running node.
 func (in *Ingester) Letters(ctx context.Context, filter LetterFilter, visit func(*deadletter.Letter) error) error {
+	found, err := in.forwardLetters(ctx, filter, visit)
+	if err != nil {
+		return err
+	}
 	tables, err := in.ledgers(ctx, filter.names())
+	if found && errors.Is(err, ErrUnknown) {
+		return nil
+	}
 	for i := 0; err == nil && i < len(tables); i++ {
 		if t := tables[i]; t.err == nil {
 			err = filter.each(ctx, in.Lake, t.name, t.ledger.Letters, visit)
@@ -87,8 +94,14 @@ type ReplayResult struct {
 	Cause string `json:"cause,omitempty"`
 }
 
+func (r *ReplayResult) fails(l *deadletter.Letter, cause error) {
+	r.Failing++
+	r.Cause = cmp.Or(r.Cause, fmt.Sprintf("partition %d offset %d: %v", l.Partition, l.Offset, cause))
+}
+
 // Replay applies the open letters that now decode, each in its original place
 // in the order, and resolves them in the same commit. A table's ingest waits meanwhile.
+// A group's letters are sent again, and count as applied.
 func (in *Ingester) Replay(ctx context.Context, request ReplayRequest) ([]ReplayResult, error) {
 	request.All = false
 	tables, err := in.fed(request.names())
@@ -115,6 +128,15 @@ func (in *Ingester) Replay(ctx context.Context, request ReplayRequest) ([]Replay
 		}
 		if failed != nil {
 			err = errors.Join(err, fmt.Errorf("table %s: %w", t.name, failed))
+		}
+	}
+	for _, f := range in.forwardsCalled(request.names()) {
+		result, failed := f.replay(ctx, request)
+		if result.Matched > 0 {
+			results = append(results, result)
+		}
+		if failed != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", f.name(), failed))
 		}
 	}
 	return results, err
@@ -157,14 +179,20 @@ func (r *replay) run(ctx context.Context) error {
 	}
 	slices.SortStableFunc(places, func(a, b place) int { return cmp.Compare(a.timestampMs, b.timestampMs) })
 	for r.Matched = int64(len(places)); err == nil && len(places) > 0; {
-		page := map[string]int{}
-		for size := int64(0); len(page) < len(places) && size < replayPageBytes; {
-			size += places[len(page)].sizeBytes
-			page[places[len(page)].id] = len(page)
-		}
+		page := nextPage(places)
 		places, err = places[len(page):], r.replayPage(ctx, page)
 	}
 	return err
+}
+
+// nextPage returns the ids of the first letters, with their order.
+func nextPage(places []place) map[string]int {
+	page := map[string]int{}
+	for size := int64(0); len(page) < len(places) && size < replayPageBytes; {
+		size += places[len(page)].sizeBytes
+		page[places[len(page)].id] = len(page)
+	}
+	return page
 }
 
 // replayPage takes the ids of letters, with their order.
@@ -202,8 +230,8 @@ func (r *replay) replayPage(ctx context.Context, page map[string]int) error {
 			continue
 		}
 		if err != nil && failure.ClassOf(err) != failure.Retriable && ctx.Err() == nil {
-			r.Failing++
-			r.Cause, err = cmp.Or(r.Cause, fmt.Sprintf("partition %d offset %d: %v", letters[i].Partition, letters[i].Offset, err)), nil
+			r.fails(&letters[i], err)
+			err = nil
 		}
 		i++
 	}

@@ -117,6 +117,10 @@ func (s Settings) For(topic string) TopicSettings {
 	return s.TopicSettings
 }
 
+const errorsSuffix = "_errors"
+
+func (s Settings) errorsTable() string { return identifier(s.Name) + errorsSuffix }
+
 var pipelineName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$`)
 
 // Validate checks what the parts of the settings cannot.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tarnstream/tarn/internal/commit"
 	"github.com/tarnstream/tarn/internal/compact"
+	"github.com/tarnstream/tarn/internal/forward"
 	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/pipeline"
 	"github.com/tarnstream/tarn/internal/record"
@@ -33,6 +34,7 @@ const (
 type Status struct {
 	Pipelines []PipelineStatus `json:"pipelines"`
 	Tables    []TableStatus    `json:"tables"`
+	Forwards  []forward.Status `json:"forwards"`
 }
 
 // PipelineStatus is how a pipeline's search for topics is going.

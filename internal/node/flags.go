@@ -61,13 +61,22 @@ func Recall(dir string) (Flags, error) {
 	return saved.Flags, nil
 }
 
-// replaceJSON renames a file into place, so that no reader sees half of it, even after a power cut.
 func replaceJSON(path string, content any) error {
+	text, err := json.Marshal(content)
+	if err != nil {
+		return err
+	}
+	return replaceFile(path, append(text, '\n'))
+}
+
+// replaceFile renames a file into place, so that no reader sees half of it, even after a power cut.
+func replaceFile(path string, content []byte) error {
 	file, err := os.Create(path + ".tmp")
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(file).Encode(content), file.Sync(), file.Close()); err != nil {
+	_, err = file.Write(content)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
 	return os.Rename(path+".tmp", path)

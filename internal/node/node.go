@@ -30,8 +30,8 @@ type Node struct {
 	Ingester *ingest.Ingester
 	Engine   *query.Engine
 
-	held    *lock
-	closers []func() error // In the order of opening.
+	held *lock
+	closers
 }
 
 // Start locks the data directory and opens it.
@@ -109,6 +109,8 @@ func (n *Node) open(ctx context.Context, cfg config.Config, tempDir string, log 
 		Indexes:     table.NewIndexPool(filepath.Join(cfg.DataDir, "tmp"), shares.Indexes),
 		QueryTime:   time.Duration(cfg.Query.Timeout),
 		Log:         log,
+		Forwardings: Forwardings(cfg, log),
+		ReadOnly:    n.held == nil,
 		Dial: func() (ingest.Source, error) {
 			client, err := kafka.Dial(cfg.Kafka, shares.ReadAhead, log)
 			if err != nil {
@@ -125,7 +127,7 @@ func (n *Node) open(ctx context.Context, cfg config.Config, tempDir string, log 
 		n.onClose(always(schemas.Close))
 		deps.Registry = schemas
 	}
-	n.Ingester = ingest.New(cfg.Pipelines, deps)
+	n.Ingester = ingest.New(cfg.Pipelines.WithTables(), deps)
 	n.Engine = query.New(n.Ingester, query.Options{
 		Settings:    cfg.Query,
 		MemoryBytes: shares.Query,
@@ -136,17 +138,20 @@ func (n *Node) open(ctx context.Context, cfg config.Config, tempDir string, log 
 	return nil
 }
 
-// Close releases everything. The Ingester must have stopped running.
-func (n *Node) Close() error {
+// closers release what is open, and are in the order of opening.
+type closers []func() error
+
+// Close releases everything. Whatever uses it must have stopped running.
+func (c *closers) Close() error {
 	var err error
-	for _, closer := range slices.Backward(n.closers) {
+	for _, closer := range slices.Backward(*c) {
 		err = errors.Join(err, closer())
 	}
-	n.closers = nil
+	*c = nil
 	return err
 }
 
-func (n *Node) onClose(closer func() error) { n.closers = append(n.closers, closer) }
+func (c *closers) onClose(closer func() error) { *c = append(*c, closer) }
 
 func always(closer func()) func() error {
 	return func() error {

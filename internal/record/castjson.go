@@ -10,6 +10,9 @@ import (
 // jsonEncoder appends one row of the array that it was made for, as JSON text.
 type jsonEncoder func(out []byte, row int) []byte
 
+// JSON returns what appends one row of a as JSON text.
+func (c *Converter) JSON(a arrow.Array) func(out []byte, row int) []byte { return c.jsonEncoder(a) }
+
 func (c *Converter) jsonEncoder(a arrow.Array) jsonEncoder {
 	var encode jsonEncoder
 	switch id := a.DataType().ID(); id {

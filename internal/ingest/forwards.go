@@ -1,0 +1,165 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/tarnstream/tarn/internal/forward"
+)
+
+// ForwardSuffix follows a pipeline's name where its forwarding stands among tables. No table's name has a dot.
+const ForwardSuffix = ".forward"
+
+// ForwardOffline is the state of a group that this process does not run.
+const ForwardOffline = forward.State(Offline)
+
+// Forwarding is a pipeline that sends its events on.
+type Forwarding struct {
+	Settings
+	JSON bool
+	// Sinks describes the sinks while they are not open.
+	Sinks []forward.SinkStatus
+	// SpoolDir is empty if there is no spool.
+	SpoolDir string
+	// Open returns a plan that lacks its Topic and Letters, and what closes it. Without spooled, it leaves the spool alone.
+	Open func(spooled bool) (_ forward.Plan, closePlan func() error, _ error)
+}
+
+// forwardRun is a Forwarding in this process. It shares the pipeline's decoders and table of dead letters, and nothing that could hold a table up.
+type forwardRun struct {
+	Forwarding
+	in        *Ingester
+	retried   chan struct{}
+	replaying chan struct{} // Held for one replay.
+
+	mu        sync.Mutex
+	forwarder *forward.Forwarder // Nil until the plan is open.
+	openErr   error
+	paused    bool
+}
+
+func newForwardRun(in *Ingester, f Forwarding) *forwardRun {
+	return &forwardRun{Forwarding: f, in: in, retried: make(chan struct{}, 1), replaying: make(chan struct{}, 1)}
+}
+
+func (f *forwardRun) name() string { return f.Name + ForwardSuffix }
+
+func (f Forwarding) isCalled(name string) bool {
+	return name == f.Name || strings.EqualFold(name, f.Name+ForwardSuffix)
+}
+
+func (f *forwardRun) open(spooled bool) (*forward.Forwarder, func() error, error) {
+	plan, closePlan, err := f.Open(spooled)
+	if err != nil {
+		return nil, nil, fmt.Errorf("forwarding of pipeline %s: %w", f.Name, err)
+	}
+	plan.Topic, plan.Letters = f.topic, f
+	return forward.New(plan), closePlan, nil
+}
+
+func (f *forwardRun) topic(name string) forward.Topic {
+	settings := f.For(name)
+	topic := forward.Topic{Policy: settings.Decode.Policy}
+	if f.JSON {
+		topic.NewRenderer = func(partition int32) forward.Renderer {
+			reader := settings.NewReader(name, partition, f.in.Registry, f.in.Transforms)
+			_, byName := f.Source.Kafka.Match(name)
+			reader.globbed = !byName
+			return (&renderer{reader: reader}).render
+		}
+	}
+	return topic
+}
+
+// run forwards until ctx ends or, in a run with an end, all is sent. A group that cannot be opened fails alone, as one that runs would.
+func (f *forwardRun) run(ctx context.Context, m mode) error {
+	for {
+		forwarder, closePlan, err := f.open(true)
+		f.mu.Lock()
+		if f.forwarder, f.openErr = forwarder, err; err == nil && f.paused {
+			forwarder.Pause()
+		}
+		f.mu.Unlock()
+		switch {
+		case err == nil && m == modeOnce:
+			return errors.Join(forwarder.Once(ctx), f.close(closePlan))
+		case err == nil:
+			return errors.Join(forwarder.Run(ctx), f.close(closePlan))
+		case m == modeOnce:
+			return err
+		}
+		f.in.Log.Error("stopped", "forward", f.Name, "error", err)
+		select {
+		case <-f.retried:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// close waits for a replay that is using the sinks, and lets no other begin.
+func (f *forwardRun) close(closePlan func() error) error {
+	f.replaying <- struct{}{}
+	return closePlan()
+}
+
+func (f *forwardRun) running() (*forward.Forwarder, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.forwarder, f.openErr
+}
+
+func (f *forwardRun) setPaused(paused bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch f.paused = paused; {
+	case f.forwarder != nil && paused:
+		f.forwarder.Pause()
+	case f.forwarder != nil:
+		f.forwarder.Resume()
+	case !paused:
+		select {
+		case f.retried <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (f *forwardRun) status() forward.Status {
+	forwarder, err := f.running()
+	if forwarder != nil {
+		return forwarder.Status()
+	}
+	status := forward.Status{Pipeline: f.Name, State: forward.Starting, Lag: -1, Waits: []Wait{}, Sinks: f.Sinks, Gaps: []forward.Gap{}}
+	if err != nil {
+		status.State, status.Error = forward.Failed, err.Error()
+	} else if f.in.ReadOnly || f.in.holding.Load() {
+		status.State = ForwardOffline
+	}
+	if f.SpoolDir != "" {
+		if listed := f.listSpool(); listed.Error == "" {
+			status.Spool = listed.status()
+		}
+	}
+	return status
+}
+
+// forwardsCalled returns the groups among names, or all if there are no names.
+func (in *Ingester) forwardsCalled(names []string) []*forwardRun {
+	return slices.DeleteFunc(slices.Clone(in.forwards), func(f *forwardRun) bool {
+		return len(names) > 0 && !slices.ContainsFunc(names, f.isCalled)
+	})
+}
+
+// pauseForwards pauses or resumes the named groups, and returns their names.
+func (in *Ingester) pauseForwards(names []string, paused bool) (done []string) {
+	for _, f := range in.forwardsCalled(names) {
+		f.setPaused(paused)
+		done = append(done, f.name())
+	}
+	return done
+}
