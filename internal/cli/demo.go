@@ -16,6 +16,8 @@ import (
 	"github.com/tarnstream/tarn/internal/ingest"
 	"github.com/tarnstream/tarn/internal/node"
 	"github.com/tarnstream/tarn/internal/sandbox"
+	sinkhttp "github.com/tarnstream/tarn/internal/sink/http"
+	"github.com/tarnstream/tarn/internal/spool"
 	"github.com/tarnstream/tarn/internal/unit"
 )
 
@@ -25,6 +27,8 @@ const (
 	demoTradesPerTick  = 2
 )
 
+var demoSinks = []string{"primary", "standby"}
+
 // demoRetention bounds the broker's memory. It frees only whole segments.
 var demoRetention = map[string]string{"retention.bytes": "4194304", "segment.bytes": "1048576"}
 
@@ -33,8 +37,8 @@ func newDemoCommand(*globals) *cobra.Command {
 		Use:   "demo",
 		Short: "Try tarn on a live, made-up shop, with nothing else to install",
 		Long: `Start a Kafka broker and a schema registry inside this process, feed them a shop's
-Debezium changes, and ingest those as tarn run does. The tables are in a temporary
-directory, which is removed when Ctrl-C stops the demo.`,
+Debezium changes, and ingest and forward those as tarn run does. The tables are in a
+temporary directory, which is removed when Ctrl-C stops the demo.`,
 		Args: cobra.NoArgs,
 	}
 	listen := cmd.Flags().String("listen", "", "HTTP address, as `HOST:PORT` (default "+config.DefaultListen+", or a free port if that is busy)")
@@ -77,10 +81,16 @@ func runDemo(ctx context.Context, cmd *cobra.Command, cfg config.Config) (err er
 		return err
 	}
 
+	receiver, err := sandbox.NewReceiver(demoSinks...)
+	if err != nil {
+		return err
+	}
+	defer receiver.Close()
+
 	pipeline := ingest.DefaultSettings()
 	pipeline.Name, pipeline.Source.Kafka.Topics = "shop", []string{sandbox.ShopTopics}
 	pipeline.Table.Name, pipeline.Table.Commit.Interval = "{last}", unit.Duration(demoCommitInterval)
-	cfg.Kafka.Brokers, cfg.Registry.URL, cfg.Pipelines = []string{broker.Addr()}, []string{registry.URL()}, config.Pipelines{{Settings: pipeline}}
+	cfg.Kafka.Brokers, cfg.Registry.URL, cfg.Pipelines = []string{broker.Addr()}, []string{registry.URL()}, config.Pipelines{{Settings: pipeline}, demoAudit(receiver)}
 
 	return withNode(ctx, cfg, true, cfg.Log.Quiet().Logger(cmd.ErrOrStderr()), func(n *node.Node, url string) error {
 		group, ctx := errgroup.WithContext(ctx)
@@ -90,10 +100,24 @@ func runDemo(ctx context.Context, cmd *cobra.Command, cfg config.Config) (err er
 			if err := awaitShop(ctx, n.Ingester); err != nil {
 				return unlessStopped(ctx, err)
 			}
-			return printDemoGuide(cmd.OutOrStdout(), url, cfg.DataDir)
+			return printDemoGuide(cmd.OutOrStdout(), url, cfg.DataDir, receiver)
 		})
 		return group.Wait()
 	})
+}
+
+// demoAudit forwards the orders. Its penalties are short, so that a sink is soon seen to come back.
+func demoAudit(receiver *sandbox.Receiver) config.Pipeline {
+	p := config.Pipeline{Settings: ingest.DefaultSettings(), Forward: new(config.DefaultForward()), NoTable: true}
+	p.Name, p.Source.Kafka.Topics = "audit", []string{sandbox.OrdersTopic}
+	p.Forward.Format, p.Forward.Penalty.Max, p.Forward.Spool = config.JSON, unit.Duration(4*time.Second), new(spool.DefaultSettings())
+	p.Forward.Spool.MaxSize = 256 << 20
+	for _, name := range demoSinks {
+		s := config.DefaultSink()
+		s.Name, s.HTTP = name, &sinkhttp.Settings{URL: receiver.URL(name)}
+		p.Forward.Sinks = append(p.Forward.Sinks, s)
+	}
+	return p
 }
 
 func unlessStopped(ctx context.Context, err error) error {

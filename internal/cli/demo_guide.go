@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/tarnstream/tarn/internal/sandbox"
 )
 
 // demoQueries hold nothing that a shell expands between double quotes.
@@ -29,7 +31,7 @@ var demoQueries = []struct{ title, sql string }{
 
 var plainShellWord = regexp.MustCompile(`^[\w./:@+-]+$`)
 
-func printDemoGuide(w io.Writer, url, dataDir string) error {
+func printDemoGuide(w io.Writer, url, dataDir string, receiver *sandbox.Receiver) error {
 	var guide strings.Builder
 	fmt.Fprintf(&guide, `The shop is open. Its Debezium changes are flowing through Kafka into the Iceberg
 tables customers, orders and order_items, in %s.
@@ -44,8 +46,13 @@ Query them at %s, from another terminal:
 Or over HTTP:
   curl -sS %s -H 'Content-Type: application/json' -d '{"sql": "SELECT count(*) FROM orders"}'
 
-Ctrl-C stops the demo and removes its tables.
+The orders are also forwarded as JSON, to a primary sink or else a standby. Switch them
+off and on, and watch the events fail over, go to the spool, and drain:
 `, shellWord(url+"/query/sql"))
+	for _, name := range demoSinks {
+		fmt.Fprintf(&guide, "  curl -X POST %s/toggle\n", receiver.URL(name))
+	}
+	fmt.Fprintf(&guide, "  %s status --server %s\n\nCtrl-C stops the demo and removes its tables.\n", tarn, shellWord(url))
 	_, err := io.WriteString(w, guide.String())
 	return err
 }

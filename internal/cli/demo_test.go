@@ -53,6 +53,25 @@ func TestDemoPrintsQueriesThatReturnRows(t *testing.T) {
 		t.Errorf("%s counted no rows", curl[0])
 	}
 
+	toggles := regexp.MustCompile(`curl -X POST (\S+)`).FindAllStringSubmatch(guide, -1)
+	if len(toggles) != 2 {
+		t.Fatalf("want two sinks in:\n%s", guide)
+	}
+	for i, want := range []string{`running +standby`, `spooling`} {
+		response, err := (&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Post(toggles[i][1], "", nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_ = response.Body.Close()
+		awaitSuccess(t, func() error {
+			out, err := runToEnd(t, "status", "--server", queries[0][1])
+			if err == nil && !regexp.MustCompile(`audit.forward +`+want).Match(out) {
+				return fmt.Errorf("want %s in:\n%s", want, out)
+			}
+			return err
+		})
+	}
+
 	stop()
 	if _, err := os.Stat(dataDir[1]); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("%s outlives the demo: %v", dataDir[1], err)
