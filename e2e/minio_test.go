@@ -4,8 +4,10 @@ package e2e
 
 import (
 	"crypto/sha256"
+	"encoding/xml"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"path/filepath"
 	"strings"
@@ -52,17 +54,17 @@ func (m *minio) start() {
 
 func (m *minio) stop() { m.server.kill() }
 
-// call makes a request without a body, and returns the answer's header.
-func (m *minio) call(method, path string) (http.Header, error) {
+// call makes a request without a body.
+func (m *minio) call(method, path string) (reply, error) {
 	request, err := http.NewRequestWithContext(m.t.Context(), method, "http://"+m.addr+"/"+path, nil)
 	if err != nil {
-		return nil, err
+		return reply{}, err
 	}
 	empty := fmt.Sprintf("%x", sha256.Sum256(nil))
 	request.Header.Set("X-Amz-Content-Sha256", empty)
 	credentials := aws.Credentials{AccessKeyID: s3Key, SecretAccessKey: s3Secret}
 	if err := v4.NewSigner().SignHTTP(m.t.Context(), credentials, request, empty, "s3", s3Region, time.Now()); err != nil {
-		return nil, err
+		return reply{}, err
 	}
 	return send(request)
 }
@@ -71,6 +73,16 @@ func (m *minio) call(method, path string) (http.Header, error) {
 func (m *minio) touch(location string) {
 	_, err := m.call(http.MethodPut, strings.TrimPrefix(location, "s3://"))
 	must(m.t, err)
+}
+
+// list returns the bucket's keys that have a prefix, in order.
+func (m *minio) list(prefix string) []string {
+	answer, err := m.call(http.MethodGet, "lake?list-type=2&prefix="+prefix)
+	var listing struct {
+		Keys []string `xml:"Contents>Key"`
+	}
+	must(m.t, errors.Join(err, xml.Unmarshal(answer.body, &listing)))
+	return listing.Keys
 }
 
 // lacks returns nil if there is no such file.
@@ -82,16 +94,22 @@ func (m *minio) lacks(location string) error {
 	return errors.Join(fmt.Errorf("%s is still there", location), err)
 }
 
-func send(request *http.Request) (http.Header, error) {
+type reply struct {
+	header http.Header
+	body   []byte
+}
+
+func send(request *http.Request) (reply, error) {
 	response, err := (&http.Client{Timeout: patience}).Do(request)
 	if err != nil {
-		return nil, err
+		return reply{}, err
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s %s: %s", request.Method, request.URL, response.Status)
+		return reply{}, fmt.Errorf("%s %s: %s", request.Method, request.URL, response.Status)
 	}
-	return response.Header, nil
+	body, err := io.ReadAll(response.Body)
+	return reply{response.Header, body}, err
 }
 
 // properties are what Iceberg's libraries need to reach the server.

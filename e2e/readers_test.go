@@ -182,10 +182,10 @@ func TestMultipartUpload(t *testing.T) {
 	must(t, l.launch("--once").wait())
 
 	path := l.spark("SELECT file_path FROM $.blobs.data_files ORDER BY file_size_in_bytes DESC")[0]["file_path"]
-	header, err := l.store.call(http.MethodHead, strings.TrimPrefix(fmt.Sprint(path), "s3://"))
+	answer, err := l.store.call(http.MethodHead, strings.TrimPrefix(fmt.Sprint(path), "s3://"))
 	must(t, err)
-	if _, parts, _ := strings.Cut(strings.Trim(header.Get("ETag"), `"`), "-"); parts == "" || parts == "1" {
-		t.Errorf("%s was not uploaded in parts: %v", path, header)
+	if _, parts, _ := strings.Cut(strings.Trim(answer.header.Get("ETag"), `"`), "-"); parts == "" || parts == "1" {
+		t.Errorf("%s was not uploaded in parts: %v", path, answer.header)
 	}
 	must(t, l.compareSQL([]sandbox.Table{want}))
 	must(t, want.Compare(l.spark("SELECT * FROM $.blobs")))
