@@ -3,6 +3,7 @@ package file
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"math"
 	"time"
@@ -117,10 +118,16 @@ func (d *disk) tidy() error {
 	return err
 }
 
+const closePatience = 5 * time.Second
+
 // Close finishes the open file.
 func (d *disk) Close() error {
-	d.turn <- struct{}{}
-	defer func() { <-d.turn }()
+	select {
+	case d.turn <- struct{}{}:
+		defer func() { <-d.turn }()
+	case <-time.After(closePatience):
+		return fmt.Errorf("a write to %s is stuck; the next start finishes its file", d.dir)
+	}
 	if d.open != nil {
 		d.roll()
 	}
