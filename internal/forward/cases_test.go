@@ -387,6 +387,72 @@ func TestALogThatDoesNotContinueStopsTheGroupButNotItsSpool(t *testing.T) {
 	}
 }
 
+func TestASpoolWithoutOffsetsIsSentAllTheSame(t *testing.T) {
+	atSite(t, 1, func(s *site) {
+		s.must(s.start.UnmarshalText([]byte("latest")))
+		s.allSinks(down)
+		p := s.run()
+		s.produce(0, numbered(0, 60)...)
+		p.stop()
+		clear(s.groups)
+		s.memory = nil
+		s.run()
+		pass(time.Minute)
+		s.allSinks(up)
+		pass(time.Minute)
+		s.expect(numbered(0, 60)...)
+	})
+}
+
+func TestATopicMadeWhileStoppedIsReadFromItsStart(t *testing.T) {
+	atSite(t, 1, func(s *site) {
+		s.must(s.start.UnmarshalText([]byte("latest")))
+		s.memory = []byte(`{"version":1,"topics":["*"],"marks":[{"topic":"other","note":"{\"tarn\":1}"}]}`)
+		s.produce(0, "a")
+		s.must(s.once())
+		if s.expect("a"); strings.Contains(string(s.memory), "other") {
+			s.t.Errorf("a topic that is no longer read is still stored: %s", s.memory)
+		}
+	})
+}
+
+func TestASpoolOfSmallBlocksDrainsUnderSteadyInput(t *testing.T) {
+	atSite(t, 1, func(s *site) {
+		s.sinks = s.sinks[:1]
+		s.sinks[0].latency = 300 * time.Millisecond // Three events arrive meanwhile, and it takes five.
+		s.allSinks(down)
+		p := s.run()
+		for n := range 600 {
+			if n == 100 {
+				s.allSinks(up)
+			}
+			s.produce(0, fmt.Sprint(n))
+			pass(100 * time.Millisecond)
+		}
+		if status := s.expectState(p, forward.Running); status.Spooled < 100 || status.Spool.Files != 0 {
+			s.t.Errorf("%+v", status)
+		}
+	})
+}
+
+func TestAStopWaitsForOneBatchOfASlowSink(t *testing.T) {
+	atSite(t, 1, func(s *site) {
+		s.spool.BatchSize, s.spool.FileSize = 1000, 1<<20
+		s.allSinks(down)
+		p := s.run()
+		s.produce(0, numbered(0, 40)...)
+		p.stop()
+		s.allSinks(up)
+		s.sinks[0].latency = 2 * time.Second
+		p = s.run()
+		pass(time.Second)
+		p.stop()
+		s.expect(numbered(0, sinkBatch)...)
+		s.must(s.once())
+		s.expect(numbered(0, 40)...)
+	})
+}
+
 func TestANewPartitionIsReadFromItsStart(t *testing.T) {
 	atSite(t, 1, func(s *site) {
 		s.must(s.start.UnmarshalText([]byte("latest")))

@@ -3,6 +3,7 @@ package forward
 import (
 	"context"
 	"errors"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -116,18 +117,30 @@ func (c *courier) finishLoad() {
 	c.hand.parcels, c.hand.events = nil, nil
 }
 
-// send gives events one pass through the group, and returns those that no sink took. Everything before them must have been sent.
+// send returns the events that no sink would take. Everything before them must have been sent.
+// It goes a batch at a time, so that the offsets follow a slow sink, and a stop or a pause need not wait for it.
 func (c *courier) send(ctx context.Context, events []record.Event) (rest []record.Event, _ error) {
+	for len(events) > 0 {
+		if err := c.awaitResume(ctx); err != nil {
+			return nil, err
+		}
+		_, next := c.group.pick(nil)
+		n := fit(events, next.Appetite())
+		rest, err := c.sendBatch(ctx, events[:n])
+		if events = events[n-len(rest):]; err != nil || len(rest) > 0 {
+			return events, err
+		}
+	}
+	return nil, nil
+}
+
+func (c *courier) sendBatch(ctx context.Context, events []record.Event) (rest []record.Event, _ error) {
 	ends := endsOf(events)
 	out, err := c.group.pass(c.patient, events, c.OnError)
 	if postErr := c.post(ctx, out.letters); postErr != nil {
 		return nil, errors.Join(err, postErr)
 	}
-	for i := len(out.rest) - 1; i >= 0; i-- {
-		if e := &out.rest[i]; i == 0 || out.rest[i-1].Origin != e.Origin {
-			ends[e.Origin] = e.Offset
-		}
-	}
+	maps.Copy(ends, startsOf(out.rest))
 	c.cursors.noteSent(ends)
 	return out.rest, err
 }
@@ -228,7 +241,6 @@ func (c *courier) spoolUntil(ctx context.Context, until time.Time) error {
 	case err != nil:
 	case len(c.hand.parcels) > 0:
 		c.setState(Waiting)
-		c.release(ctx)
 		c.await(ctx, slices.MinFunc([]time.Time{until, c.spooling.RetryAt}, time.Time.Compare), nil)
 	case spooled:
 		c.setState(Spooling)

@@ -50,6 +50,34 @@ type note struct {
 type cursors struct {
 	mu  sync.Mutex
 	all map[record.Origin]*cursor
+	// inherited is true while the spool may hold events from before these cursors were placed.
+	inherited bool
+}
+
+// place starts a partition at an offset, unless it has been.
+func (c *cursors) place(origin record.Origin, offset int64) {
+	c.change(origin, func(at *cursor) {
+		if !at.placed {
+			at.next, at.placed = source.Position{Offset: offset}, true
+			c.anchor(at)
+		}
+	})
+}
+
+// disinherit is for when the spool is empty.
+func (c *cursors) disinherit() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.inherited = false
+	for _, at := range c.all {
+		c.anchor(at)
+	}
+}
+
+func (c *cursors) anchor(at *cursor) {
+	if at.placed && at.sent == unknown && !c.inherited {
+		at.sent, at.taken, at.dirty = at.next.Offset, max(at.taken, at.next.Offset), true
+	}
 }
 
 // loadCursors takes a later mark of a partition over an earlier one.
@@ -58,7 +86,7 @@ func loadCursors(marks []source.Mark, topics []source.Topic) (*cursors, error) {
 	for _, m := range marks {
 		latest[record.Origin{Topic: m.Topic, Partition: m.Partition}] = m
 	}
-	c := &cursors{all: map[record.Origin]*cursor{}}
+	c := &cursors{all: map[record.Origin]*cursor{}, inherited: true}
 	for origin, m := range latest {
 		var n note
 		if err := json.Unmarshal([]byte(m.Note), &n); n.Version > noteVersion {
@@ -71,7 +99,7 @@ func loadCursors(marks []source.Mark, topics []source.Topic) (*cursors, error) {
 			}
 		}
 		origin.TopicID = n.TopicID
-		c.all[origin] = &cursor{next: m.Position, sent: n.Sent, taken: n.Taken, placed: true, dirty: true}
+		c.all[origin] = &cursor{next: m.Position, sent: n.Sent, taken: n.Taken, placed: true}
 	}
 	return c, nil
 }
@@ -110,13 +138,14 @@ func (c *cursors) origins() []record.Origin {
 	})
 }
 
-// marks returns every mark, and whether any has changed since the last call.
-func (c *cursors) marks() (marks []source.Mark, changed bool) {
+// marks returns the marks of the topics that are read, and any other that has changed since the last call, and whether any has.
+func (c *cursors) marks(read source.Subscription) (marks []source.Mark, changed bool) {
 	origins := c.origins()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, origin := range origins {
-		if at := c.all[origin]; at.placed {
+		matched, _ := read.Match(origin.Topic)
+		if at := c.all[origin]; at.placed && (matched || at.dirty) {
 			text, _ := json.Marshal(note{noteVersion, origin.TopicID, at.sent, at.taken}) // Plain values.
 			marks = append(marks, source.Mark{Topic: origin.Topic, Partition: origin.Partition, Position: at.next, Note: string(text)})
 			changed, at.dirty = changed || at.dirty, false
@@ -134,4 +163,15 @@ func endsOf(events []record.Event) map[record.Origin]int64 {
 		}
 	}
 	return ends
+}
+
+// startsOf returns the offset of each partition's first event.
+func startsOf(events []record.Event) map[record.Origin]int64 {
+	starts := map[record.Origin]int64{}
+	for i := len(events) - 1; i >= 0; i-- {
+		if e := &events[i]; i == 0 || events[i-1].Origin != e.Origin {
+			starts[e.Origin] = e.Offset
+		}
+	}
+	return starts
 }

@@ -15,27 +15,44 @@ import (
 	"github.com/tarnstream/tarn/internal/source"
 )
 
+// gather reads a few batches from the spool, whose blocks may be far smaller than one. The caller puts it back among the parcels.
+func (c *courier) gather(ctx context.Context) (*parcel, error) {
+	_, next := c.group.pick(nil)
+	p, want := newParcel(record.Origin{}), next.Appetite()
+	err := c.waits.Retry(ctx, "spool", func() error {
+		for len(p.events) == 0 || len(p.events)/8 < want.Events && p.sizeBytes/8 < want.SizeBytes && p.sizeBytes < c.QueueBytes/2 {
+			events, damage, err := c.Spool.Next()
+			for _, what := range damage {
+				c.Log.Error("the spool is damaged", "where", what)
+			}
+			if err != nil || len(events) == 0 {
+				return err
+			}
+			for i := range events {
+				e := p.event(&events[i].Message, p.keep(events[i].Value))
+				e.Origin, e.From = events[i].Origin, events[i].From
+				p.events = append(p.events, e)
+			}
+		}
+		return nil
+	})
+	return p, err
+}
+
 // drain sends the spool's next events. Whatever should have come before them is fetched again first.
 func (c *courier) drain(ctx context.Context) error {
 	if c.Spool == nil {
 		return c.finishDrain(ctx)
 	}
-	var events []record.Event
-	err := c.waits.Retry(ctx, "spool", func() (err error) {
-		var damage []string
-		events, damage, err = c.Spool.Next()
-		for _, what := range damage {
-			c.Log.Error("the spool is damaged", "where", what)
-		}
-		return err
-	})
+	gathered, err := c.gather(ctx)
+	defer parcels.Put(gathered)
 	if err != nil {
 		return err
 	}
+	events := gathered.events
 	if len(events) == 0 {
 		return c.finishDrain(ctx)
 	}
-	c.release(ctx)
 
 	run, expected := make([]record.Event, 0, len(events)), map[record.Origin]int64{}
 	var next int64
@@ -66,6 +83,7 @@ func (c *courier) drain(ctx context.Context) error {
 	if err := c.insist(ctx, run); err != nil {
 		return err
 	}
+	c.release(ctx)
 	// During a long drain new events are spooled too, lest the source forget them. Near its end they wait, so that it has one.
 	if files, _, _ := c.Spool.Size(); files > 2 {
 		_, err = c.stow(ctx)
@@ -76,12 +94,10 @@ func (c *courier) drain(ctx context.Context) error {
 // finishDrain fetches again what the end of the spool has lost.
 func (c *courier) finishDrain(ctx context.Context) error {
 	c.backlog = false
+	c.cursors.disinherit()
 	ends := map[record.Origin]int64{}
 	for _, origin := range c.cursors.origins() {
-		switch at := c.cursors.get(origin); {
-		case at.sent == unknown && at.placed:
-			c.cursors.noteSent(map[record.Origin]int64{origin: at.next.Offset})
-		case at.sent < at.taken:
+		if at := c.cursors.get(origin); at.sent != unknown && at.sent < at.taken {
 			ends[origin] = at.taken
 		}
 	}
@@ -97,7 +113,8 @@ func (c *courier) finishDrain(ctx context.Context) error {
 	return nil
 }
 
-// release deletes the files that have been sent. The offsets must know first, or a crash would make them look lost.
+// release deletes the files that have been read, all of whose events must have been sent.
+// The offsets must know that first, or a crash would make them look lost.
 func (c *courier) release(ctx context.Context) {
 	if c.Spool == nil || !c.Spool.Finished() || c.marker.failing.Load() || c.marker.store(ctx, false) != nil {
 		return
@@ -108,6 +125,9 @@ func (c *courier) release(ctx context.Context) {
 	c.spooling.RetryAt = time.Time{}
 }
 
+// goneAfter is how long a topic must be missing to count as deleted: a broker that has just started may not know it.
+const goneAfter = time.Minute
+
 // refetch sends a partition's events from its cursor up to an offset, out of the source. It reports those that are gone.
 func (c *courier) refetch(ctx context.Context, origin record.Origin, end int64) error {
 	from, err := c.Dial()
@@ -116,10 +136,13 @@ func (c *courier) refetch(ctx context.Context, origin record.Origin, end int64) 
 	}
 	defer from.Close()
 	c.setState(Draining)
+	began := time.Now()
 	return c.waits.Retry(ctx, "events that the spool has lost", func() error {
 		topic, held, err := locate(ctx, from, origin)
 		if err != nil {
 			return err
+		} else if topic.Name == "" && time.Since(began) < goneAfter {
+			return failure.Retriablef("the brokers do not list topic %s, or list another of that name", origin.Topic)
 		}
 		passLost := func(before int64) {
 			if first := c.cursors.get(origin).sent; first < before {

@@ -95,9 +95,21 @@ func (f *Forwarder) shift(ctx context.Context, bounded bool) error {
 		return err
 	}
 	defer from.Close()
-	cursors, topics, err := f.load(ctx, from)
+	last, err := recall(f.Memory)
 	if err != nil {
 		return err
+	}
+	f.recallGaps(last.Gaps)
+	cursors, topics, err := f.load(ctx, from, last.marks())
+	if err != nil {
+		return err
+	}
+	if f.Spool == nil {
+		cursors.disinherit()
+	} else if files, _, _ := f.Spool.Size(); files == 0 {
+		cursors.disinherit()
+	} else {
+		f.Spool.Rewind() // The last shift may have read what it did not send.
 	}
 	q, marks := newQueue(f.QueueBytes), &marker{Forwarder: f, source: from, cursors: cursors, turn: make(chan struct{}, 1), renewedAt: time.Now()}
 
@@ -109,7 +121,7 @@ func (f *Forwarder) shift(ctx context.Context, bounded bool) error {
 	helpers.Go(func() {
 		// What has been read, and what is in the spool, still goes out after the reading has failed.
 		defer q.close()
-		follower := &follower{Forwarder: f, source: from, queue: q, cursors: cursors, marker: marks, bounded: bounded}
+		follower := &follower{Forwarder: f, source: from, queue: q, cursors: cursors, marker: marks, bounded: bounded, earlier: source.Subscription{Topics: last.Topics}}
 		if readErr = follower.run(workCtx, topics); workCtx.Err() != nil {
 			readErr = nil
 		} else if readErr != nil && !bounded {
@@ -122,9 +134,6 @@ func (f *Forwarder) shift(ctx context.Context, bounded bool) error {
 		sleep(patient, stopGrace)
 		giveUp()
 	})
-	if f.Spool != nil {
-		f.Spool.Rewind() // The last shift may have read what it did not send.
-	}
 	err = (&courier{Forwarder: f, queue: q, cursors: cursors, marker: marks, patient: patient}).run(workCtx)
 	if workCtx.Err() != nil {
 		err = context.Cause(workCtx)
@@ -145,14 +154,9 @@ func (f *Forwarder) shift(ctx context.Context, bounded bool) error {
 }
 
 // load returns the cursors, from the consumer group or else from the memory.
-func (f *Forwarder) load(ctx context.Context, from Source) (_ *cursors, topics []source.Topic, _ error) {
-	remembered, gaps, err := recall(f.Memory)
-	if err != nil {
-		return nil, nil, err
-	}
-	f.recallGaps(gaps)
+func (f *Forwarder) load(ctx context.Context, from Source, remembered []source.Mark) (_ *cursors, topics []source.Topic, _ error) {
 	var marks []source.Mark
-	err = f.waits.Retry(ctx, "offsets", func() (err error) {
+	err := f.waits.Retry(ctx, "offsets", func() (err error) {
 		if topics, err = from.Topics(ctx); err == nil {
 			marks, err = from.Marks(ctx, f.consumerGroup())
 		}

@@ -27,7 +27,9 @@ const memoryVersion = 1
 type remembered struct {
 	Version int              `json:"version"`
 	Marks   []rememberedMark `json:"marks"`
-	Gaps    []Gap            `json:"gaps,omitempty"`
+	// Topics are the names and globs that were being read.
+	Topics []string `json:"topics"`
+	Gaps   []Gap    `json:"gaps,omitempty"`
 }
 
 type rememberedMark struct {
@@ -38,21 +40,24 @@ type rememberedMark struct {
 	Note      string `json:"note"`
 }
 
-func recall(memory Memory) (marks []source.Mark, _ []Gap, _ error) {
+func recall(memory Memory) (r remembered, _ error) {
 	text, err := memory.Load()
 	if err != nil || text == nil {
-		return nil, nil, err
+		return r, err
 	}
-	var r remembered
 	if err := json.Unmarshal(text, &r); r.Version > memoryVersion {
-		return nil, nil, failure.Fatalf("the copy of the offsets in data_dir/forward (version %d) was written by a newer tarn; upgrade this one", r.Version)
+		return r, failure.Fatalf("the copy of the offsets in data_dir/forward (version %d) was written by a newer tarn; upgrade this one", r.Version)
 	} else if err != nil {
-		return nil, nil, fmt.Errorf("the copy of the offsets in data_dir/forward is damaged (%w); remove it, and the consumer group's offsets serve alone", err)
+		return r, fmt.Errorf("the copy of the offsets in data_dir/forward is damaged (%w); remove it, and the consumer group's offsets serve alone", err)
 	}
+	return r, nil
+}
+
+func (r remembered) marks() (marks []source.Mark) {
 	for _, m := range r.Marks {
 		marks = append(marks, source.Mark{Topic: m.Topic, Partition: m.Partition, Position: source.Position{Offset: m.Offset, Epoch: m.Epoch}, Note: m.Note})
 	}
-	return marks, r.Gaps, nil
+	return marks
 }
 
 // marker stores cursors in the consumer group. It is safe for concurrent use.
@@ -74,7 +79,7 @@ func (m *marker) store(ctx context.Context, renew bool) error {
 	case <-ctx.Done():
 		return failure.Retriablef("store offsets: %w", ctx.Err())
 	}
-	marks, changed := m.cursors.marks()
+	marks, changed := m.cursors.marks(m.Subscription)
 	renew = renew || time.Since(m.renewedAt) >= renewInterval
 	if len(marks) == 0 || !changed && !renew && !m.failing.Load() {
 		return nil
@@ -95,7 +100,7 @@ func (m *marker) store(ctx context.Context, renew bool) error {
 }
 
 func (m *marker) remember(marks []source.Mark) {
-	r := remembered{Version: memoryVersion, Gaps: m.Status().Gaps}
+	r := remembered{Version: memoryVersion, Topics: m.Subscription.Topics, Gaps: m.Status().Gaps}
 	for _, mark := range marks {
 		r.Marks = append(r.Marks, rememberedMark{mark.Topic, mark.Partition, mark.Offset, mark.Epoch, mark.Note})
 	}

@@ -288,13 +288,13 @@ const (
 )
 
 type testSink struct {
-	site     *site
-	name     string
-	priority int
-	linger   time.Duration
-	mood     atomic.Int32
-	refusal  atomic.Pointer[error]
-	calls    []time.Time
+	site            *site
+	name            string
+	priority        int
+	linger, latency time.Duration
+	mood            atomic.Int32
+	refusal         atomic.Pointer[error]
+	calls           []time.Time
 	// doubtful counts the events that it took without saying so.
 	doubtful int
 }
@@ -337,6 +337,7 @@ func (c connection) Send(ctx context.Context, events []record.Event, done []bool
 	case slices.ContainsFunc(events, func(e record.Event) bool { return strings.HasPrefix(string(e.Value), "huge") }):
 		return &sink.Error{Name: sink.TooLarge, Err: failure.Poisonf("too large")}
 	}
+	time.Sleep(c.latency)
 	c.site.locked(func() {
 		for i, e := range events {
 			// The first event's partition goes through, as a broker's answer for each would have it.

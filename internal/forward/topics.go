@@ -25,6 +25,8 @@ type follower struct {
 	cursors *cursors
 	marker  *marker
 	bounded bool // It reads to the ends as of the start.
+	// earlier is what the last run read. A topic of those that has no offsets was made since.
+	earlier source.Subscription
 
 	intakes map[string]*followed
 	running sync.WaitGroup
@@ -162,17 +164,15 @@ func (f *follower) place(ctx context.Context, topic source.Topic, ranges []sourc
 			start = source.Start{} // Its other partitions are new.
 		}
 	}
+	if wasRead, _ := f.earlier.Match(topic.Name); wasRead {
+		start = source.Start{}
+	}
 	offsets, err := start.Resolve(ranges, func(t time.Time) ([]int64, error) { return f.source.OffsetsAt(ctx, topic.Name, t) })
 	if err != nil {
 		return err
 	}
 	for i, offset := range offsets {
-		f.cursors.change(originOf(topic, i), func(at *cursor) {
-			if !at.placed {
-				at.next, at.placed = source.Position{Offset: offset}, true
-				at.sent, at.taken = max(at.sent, offset), max(at.taken, offset)
-			}
-		})
+		f.cursors.place(originOf(topic, i), offset)
 	}
 	// Where it starts must be stored at once, or a restart would work it out again and skip what came between.
 	return f.marker.store(ctx, true)
