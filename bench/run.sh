@@ -18,7 +18,7 @@ export AWS_EC2_METADATA_DISABLED=true SPARK_LOCAL_IP=127.0.0.1
 
 die() { echo "run.sh: $*" >&2; exit 1; }
 usage() {
-  echo "usage: run.sh all [PEER...] | up | load upsert|append [SCALE] | run PEER | report | commits [SCALE] | memory [CASE...] | down
+  echo "usage: run.sh all [PEER...] | up | load upsert|append [SCALE] | run PEER | report | commits [SCALE] | memory [CASE...] | forward [SCALE] | down
 peers: tarn-upsert, flink, spark, drain-upsert; tarn-append, connect, drain-append; tarn-latency
 cases: tables, backfill, tenth, keys" >&2
   exit 2
@@ -99,7 +99,7 @@ load() {
 
 # measure COMMAND...: starts the peer in the background. GNU time counts all its threads and children.
 measure() {
-  command time -q -f '{"user":%U,"system":%S,"wall":%e,"rss_kb":%M}' -o time.json \
+  command time -q -f '{"user":%U,"system":%S,"wall":%e,"rss_kb":%M,"written_blocks":%O}' -o time.json \
     bash -c 'echo $$ >peer.pid; exec "$@"' - timeout -k 30 "$timeout_s" "$@" >peer.out 2>peer.log &
   trap 'kill "$(<peer.pid)" 2>/dev/null || :' EXIT
 }
@@ -231,6 +231,8 @@ all() {
 source "$here/memory.sh"
 # shellcheck source=bench/commits.sh
 source "$here/commits.sh"
+# shellcheck source=bench/forward.sh
+source "$here/forward.sh"
 
 down() { stop registry; stop kafka; }
 
@@ -243,6 +245,7 @@ case ${1:-}/$# in
   report/1) report ;;
   commits/[12]) commits "${@:2}" ;;
   memory/*) memory "${@:2}" ;;
+  forward/[12]) forward "${@:2}" ;;
   down/1) down ;;
   *) usage ;;
 esac

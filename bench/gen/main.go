@@ -1,5 +1,5 @@
-// Gen loads the benchmark workloads into Kafka, serves their schemas, drains a topic,
-// and measures how soon a running tarn shows a record.
+// Gen loads the benchmark workloads into Kafka, serves their schemas, drains or copies a topic,
+// and measures how soon a running tarn shows or forwards a record.
 package main
 
 import (
@@ -59,10 +59,20 @@ func main() {
 		err = commitsRun{broker: *broker, server: arg, metadataDir: flag.Arg(2), seed: *seed, scale: *scale}.run(context.Background())
 	case command == "reset-commits":
 		err = recreate(context.Background(), *broker, commitsTopic)
+	case command == "copy" && known:
+		err = copyTopic(context.Background(), *broker, w.topic)
+	case command == "reset-copy":
+		err = recreate(context.Background(), *broker, copiesTopic)
+	case command == "drop-copy":
+		err = dropCopies(context.Background(), *broker)
+	case command == "count-copy" || command == "await-copy":
+		err = countCopies(context.Background(), *broker, command == "await-copy")
+	case command == "await-forward" && flag.NArg() == 3:
+		err = awaitForward(arg, flag.Arg(2))
 	case command == "registry" && arg != "":
 		err = serveRegistry(arg)
 	default:
-		err = errors.New("usage: gen [flags] load upsert|append, load|update tables|backfill|tenth|keys, drain upsert|append, reset-latency, latency TARN_URL, reset-commits, commits TARN_URL METADATA_DIR, or registry HOST:PORT")
+		err = errors.New("usage: gen [flags] load upsert|append, load|update tables|backfill|tenth|keys, drain upsert|append, reset-latency, latency TARN_URL, reset-commits, commits TARN_URL METADATA_DIR, copy upsert|append, reset-copy, drop-copy, count-copy, await-copy, await-forward TARN_URL RECORDS, or registry HOST:PORT")
 	}
 	if err != nil {
 		log.Fatal(err)
@@ -118,12 +128,24 @@ func drain(ctx context.Context, broker, topic string) error {
 		return err
 	}
 	defer client.Close()
-	ends, err := kadm.NewClient(client).ListEndOffsets(ctx, topic)
-	if err = errors.Join(err, ends.Error()); err != nil {
+	records := 0
+	err = consume(ctx, client, topic, func(r *kgo.Record) {
+		if r.Value != nil {
+			records++
+		}
+	})
+	if err == nil {
+		_, err = fmt.Println(records)
+	}
+	return err
+}
+
+// consume visits each record of the topic that the client consumes.
+func consume(ctx context.Context, client *kgo.Client, topic string, visit func(*kgo.Record)) error {
+	left, err := countRecords(ctx, client, topic)
+	if err != nil {
 		return err
 	}
-	var left, records int64
-	ends.Each(func(end kadm.ListedOffset) { left += end.Offset })
 	for left > 0 {
 		fetches := client.PollFetches(ctx)
 		if err := fetches.Err(); err != nil {
@@ -131,11 +153,14 @@ func drain(ctx context.Context, broker, topic string) error {
 		}
 		for r := range fetches.RecordsAll() {
 			left--
-			if r.Value != nil {
-				records++
-			}
+			visit(r)
 		}
 	}
-	_, err = fmt.Println(records)
-	return err
+	return nil
+}
+
+func countRecords(ctx context.Context, client *kgo.Client, topic string) (records int64, _ error) {
+	ends, err := kadm.NewClient(client).ListEndOffsets(ctx, topic)
+	ends.Each(func(end kadm.ListedOffset) { records += end.Offset })
+	return records, errors.Join(err, ends.Error())
 }
