@@ -34,7 +34,8 @@ type forwardRun struct {
 	Forwarding
 	in        *Ingester
 	retried   chan struct{}
-	replaying chan struct{} // Held for one replay.
+	replaying chan struct{} // Held for one replay, and to open or close the plan.
+	closed    bool          // The forwarder has ended, and only its status is of use. replaying guards it.
 
 	mu        sync.Mutex
 	forwarder *forward.Forwarder // Nil until the plan is open.
@@ -78,12 +79,14 @@ func (f *forwardRun) topic(name string) forward.Topic {
 // run forwards until ctx ends or, in a run with an end, all is sent. A group that cannot be opened fails alone, as one that runs would.
 func (f *forwardRun) run(ctx context.Context, m mode) error {
 	for {
+		f.replaying <- struct{}{}
 		forwarder, closePlan, err := f.open(true)
 		f.mu.Lock()
 		if f.forwarder, f.openErr = forwarder, err; err == nil && f.paused {
 			forwarder.Pause()
 		}
 		f.mu.Unlock()
+		<-f.replaying
 		switch {
 		case err == nil && m == modeOnce:
 			return errors.Join(forwarder.Once(ctx), f.close(closePlan))
@@ -101,9 +104,11 @@ func (f *forwardRun) run(ctx context.Context, m mode) error {
 	}
 }
 
-// close waits for a replay that is using the sinks, and lets no other begin.
+// close waits for a replay that is using the sinks. A later one opens its own.
 func (f *forwardRun) close(closePlan func() error) error {
 	f.replaying <- struct{}{}
+	defer func() { <-f.replaying }()
+	f.closed = true
 	return closePlan()
 }
 

@@ -119,7 +119,7 @@ func (r *resending) resend(ctx context.Context) (err error) {
 		return cmp.Or(cmp.Compare(a.partition, b.partition), cmp.Compare(a.offset, b.offset))
 	})
 	forwarder, _ := r.running()
-	if forwarder == nil && !r.DryRun {
+	if (forwarder == nil || r.closed) && !r.DryRun {
 		var closePlan func() error
 		if forwarder, closePlan, err = r.open(false); err != nil {
 			return err
