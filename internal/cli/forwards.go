@@ -82,6 +82,15 @@ func (r *report) noteLosses(g *forward.Status) {
 	}
 }
 
+func transforms(p config.Pipeline) bool {
+	for _, override := range p.Overrides {
+		if !override.Transform.IsZero() {
+			return true
+		}
+	}
+	return !p.Transform.IsZero()
+}
+
 // describeForward leaves addresses out, since one may hold a secret.
 func describeForward(cfg config.Config, p config.Pipeline) string {
 	var sinks []string
@@ -91,7 +100,7 @@ func describeForward(cfg config.Config, p config.Pipeline) string {
 	as, outage := "as raw bytes", "waits"
 	if p.Forward.Format == config.JSON {
 		as = "as JSON"
-	} else if !p.Transform.IsZero() {
+	} else if transforms(p) {
 		as += ", which transform does not change,"
 	}
 	if dir := cfg.SpoolDir(p); dir != "" {

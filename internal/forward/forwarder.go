@@ -186,7 +186,13 @@ func (f *Forwarder) Resume() {
 		f.Log.Info("resumed")
 	}
 	f.group.pardon()
-	if f.nudged.raise(); f.Status().State == Failed {
+	f.nudged.raise()
+	f.Retry()
+}
+
+// Retry has a failed group try again.
+func (f *Forwarder) Retry() {
+	if f.Status().State == Failed {
 		f.retried.raise()
 	}
 }

@@ -36,6 +36,9 @@ type forwardRun struct {
 	retried   chan struct{}
 	replaying chan struct{} // Held for one replay, and to open or close the plan.
 	closed    bool          // The forwarder has ended, and only its status is of use. replaying guards it.
+	// ending is done once the plan is to be closed, which cuts a replay short.
+	ending context.Context
+	end    func()
 
 	mu        sync.Mutex
 	forwarder *forward.Forwarder // Nil until the plan is open.
@@ -44,7 +47,8 @@ type forwardRun struct {
 }
 
 func newForwardRun(in *Ingester, f Forwarding) *forwardRun {
-	return &forwardRun{Forwarding: f, in: in, retried: make(chan struct{}, 1), replaying: make(chan struct{}, 1)}
+	ending, end := context.WithCancel(context.Background())
+	return &forwardRun{Forwarding: f, in: in, ending: ending, end: end, retried: make(chan struct{}, 1), replaying: make(chan struct{}, 1)}
 }
 
 func (f *forwardRun) name() string { return f.Name + ForwardSuffix }
@@ -104,8 +108,9 @@ func (f *forwardRun) run(ctx context.Context, m mode) error {
 	}
 }
 
-// close waits for a replay that is using the sinks. A later one opens its own.
+// close ends a replay that is using the sinks. A later one opens its own.
 func (f *forwardRun) close(closePlan func() error) error {
+	f.end()
 	f.replaying <- struct{}{}
 	defer func() { <-f.replaying }()
 	f.closed = true

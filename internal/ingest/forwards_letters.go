@@ -96,7 +96,16 @@ func (f *forwardRun) replay(ctx context.Context, request ReplayRequest) (ReplayR
 	case <-ctx.Done():
 		return r.ReplayResult, context.Cause(ctx)
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if !f.closed {
+		defer context.AfterFunc(f.ending, cancel)()
+	}
 	err := r.resend(ctx)
+	// A group that stopped for a run of failures goes on once they are cured, as a table does.
+	if forwarder, _ := f.running(); err == nil && forwarder != nil && !r.DryRun && r.Matched > 0 && r.Failing == 0 {
+		forwarder.Retry()
+	}
 	return r.ReplayResult, err
 }
 
@@ -198,6 +207,8 @@ func (r *resending) eventOf(ctx context.Context, l *deadletter.Letter) (_ record
 	if err != nil {
 		return event, false, err
 	}
-	event.Value = bodies[0]
+	if event.Value = bodies[0]; event.Value == nil && l.Value == nil {
+		return event, false, errors.New("it is a delete whose key still cannot be read")
+	}
 	return event, event.Value != nil, nil
 }

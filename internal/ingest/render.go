@@ -12,6 +12,7 @@ import (
 	"github.com/go-faster/jx"
 
 	"github.com/tarnstream/tarn/internal/cdc"
+	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/record"
 )
 
@@ -36,6 +37,14 @@ func (r *renderer) render(ctx context.Context, msgs []record.Message) ([][]byte,
 	}
 	if r.stream == cdc.Unknown {
 		r.stream = b.Kind
+	}
+	// A process that begins at a null value cannot know its stream yet, and must not lose a delete for that.
+	if r.stream == cdc.Unknown && b.Ops[0] == cdc.Control && msgs[0].Value == nil {
+		if deleted, err := r.reader.Read(ctx, msgs[:1], cdc.Changes); err == nil {
+			b, bodies = deleted, bodies[:1]
+		} else if failure.ClassOf(err) == failure.Retriable {
+			return nil, err
+		}
 	}
 	columns, meta := rowMembers(b), changeMembers(b)
 	var out []byte
