@@ -30,6 +30,8 @@ const (
 	appetiteBytes = 8 << 20
 	// quickTries is enough to follow a leader that has moved, or replace a dead connection. Longer waits belong to the group.
 	quickTries = 3
+	// sendersPerBroker share a leader's lanes, so that one compresses while the broker appends another's batch.
+	sendersPerBroker = 4
 )
 
 // Sink implements sink.Sink.
@@ -43,8 +45,10 @@ type Sink struct {
 	producer producer
 	topics   map[string]*topic // By their own names.
 	routes   map[string]*topic // By the names of the events' topics.
-	senders  map[int32]*sender // By broker id.
+	senders  map[senderKey]*sender
 }
+
+type senderKey struct{ broker, turn int32 }
 
 // producer is who the brokers count sequence numbers for.
 type producer struct {
@@ -65,7 +69,7 @@ func New(s Settings, fallback sourcekafka.Settings, log *slog.Logger) (*Sink, er
 	}
 	k := &Sink{
 		settings: s, cluster: fallback, packer: packer{compressor: compressor}, hash: kgo.StickyKeyPartitioner(nil).ForTopic(""),
-		producer: producer{id: -1, spent: true}, topics: map[string]*topic{}, routes: map[string]*topic{}, senders: map[int32]*sender{},
+		producer: producer{id: -1, spent: true}, topics: map[string]*topic{}, routes: map[string]*topic{}, senders: map[senderKey]*sender{},
 	}
 	if len(s.Brokers) > 0 {
 		k.cluster = s.cluster()
@@ -175,13 +179,15 @@ func (s *Sink) askForID(ctx context.Context) (*kmsg.InitProducerIDResponse, erro
 
 // produce has each leader's lanes sent until they are empty or have failed.
 func (s *Sink) produce(ctx context.Context, events []record.Event, done []bool, lanes []*lane) {
-	led := map[int32][]*lane{}
+	led, counts := map[senderKey][]*lane{}, map[int32]int32{}
 	for _, l := range lanes {
 		if l.err = l.topic.err; l.err == nil && l.leader < 0 {
 			l.err = kerr.LeaderNotAvailable
 		}
 		if l.err == nil {
-			led[l.leader] = append(led[l.leader], l)
+			id := senderKey{l.leader, counts[l.leader] % sendersPerBroker}
+			led[id] = append(led[id], l)
+			counts[l.leader]++
 		}
 	}
 	var sending sync.WaitGroup
@@ -190,7 +196,7 @@ func (s *Sink) produce(ctx context.Context, events []record.Event, done []bool, 
 			s.senders[id] = &sender{packer: s.packer}
 		}
 		sender := s.senders[id]
-		sending.Go(func() { sender.drain(ctx, s.link.Broker(id), s.producer, events, done, lanes) })
+		sending.Go(func() { sender.drain(ctx, s.link.Broker(id.broker), s.producer, events, done, lanes) })
 	}
 	sending.Wait()
 }
