@@ -43,7 +43,9 @@ func TestRender(t *testing.T) {
 		}, want: []string{
 			body(`"card":"4","id":1,"note":null,`, "c"), body(`"id":1,`, "u"), "", body(`"id":1,`, "d"), "", `{"id":2,"_change_operation_type":"d"}`, body("", "t"),
 		}},
-		"a null value first": {msgs: []record.Message{{Key: []byte("no JSON")}, {Key: []byte(`{"id":2}`)}}, want: []string{"", `{"id":2,"_change_operation_type":"d"}`}},
+		"a null value first": {msgs: []record.Message{{Key: []byte("no JSON")}, {Key: []byte(`{"id":2}`)}}, want: []string{
+			`{"key":"no JSON","_change_operation_type":"d"}`, `{"id":2,"_change_operation_type":"d"}`,
+		}},
 		"a delete without a key": {transform: masked, msgs: []record.Message{
 			change("", "d", `{"id":1,"card":"4111","pin":1,"note":`+toast+`}`, "null"),
 		}, want: []string{body(`"card":"4","id":1,`, "d")}},
