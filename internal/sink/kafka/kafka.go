@@ -27,7 +27,7 @@ import (
 )
 
 const (
-	appetiteBytes = 8 << 20
+	appetiteBytes = 16 << 20
 	// quickTries is enough to follow a leader that has moved, or replace a dead connection. Longer waits belong to the group.
 	quickTries = 3
 	// sendersPerBroker share a leader's lanes, so that one compresses while the broker appends another's batch.
@@ -41,7 +41,9 @@ type Sink struct {
 	packer   packer // What each sender's starts as.
 	hash     kgo.TopicPartitioner
 
-	link     *sourcekafka.Link // Nil after a Send that was interrupted.
+	link *sourcekafka.Link // Nil after a Send that was interrupted.
+	// second carries every other sender, since a broker takes one request at a time from a connection.
+	second   *sourcekafka.Link
 	producer producer
 	topics   map[string]*topic // By their own names.
 	routes   map[string]*topic // By the names of the events' topics.
@@ -90,18 +92,22 @@ func (s *Sink) Appetite() sink.Appetite {
 
 // Close disconnects.
 func (s *Sink) Close() error {
-	if s.link != nil {
-		s.link.Close()
-		s.link = nil
+	for _, link := range []**sourcekafka.Link{&s.link, &s.second} {
+		if *link != nil {
+			(*link).Close()
+			*link = nil
+		}
 	}
 	return nil
 }
 
 // Send implements sink.Sink.
 func (s *Sink) Send(ctx context.Context, events []record.Event, done []bool) (err error) {
-	if s.link == nil {
-		if s.link, err = sourcekafka.NewLink(s.cluster, slog.New(slog.DiscardHandler)); err != nil { // New has given the warnings.
-			return err
+	for _, link := range []**sourcekafka.Link{&s.link, &s.second} {
+		if *link == nil {
+			if *link, err = sourcekafka.NewLink(s.cluster, slog.New(slog.DiscardHandler)); err != nil { // New has given the warnings.
+				return err
+			}
 		}
 	}
 	if err = s.send(ctx, events, done); err != nil && ctx.Err() != nil {
@@ -195,8 +201,8 @@ func (s *Sink) produce(ctx context.Context, events []record.Event, done []bool, 
 		if s.senders[id] == nil {
 			s.senders[id] = &sender{packer: s.packer}
 		}
-		sender := s.senders[id]
-		sending.Go(func() { sender.drain(ctx, s.link.Broker(id.broker), s.producer, events, done, lanes) })
+		sender, link := s.senders[id], [...]*sourcekafka.Link{s.link, s.second}[id.turn%2]
+		sending.Go(func() { sender.drain(ctx, link.Broker(id.broker), s.producer, events, done, lanes) })
 	}
 	sending.Wait()
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -30,7 +31,7 @@ var errNoAnswer = errors.New("its reply leaves out a partition")
 // sender produces to one broker.
 type sender struct {
 	packer
-	batches []byte // Those of one request.
+	batches, spare []byte // Those of the last two requests.
 }
 
 type partitionKey struct {
@@ -47,15 +48,15 @@ type flight struct {
 
 // drain sends each lane's next batch in one request, until every lane is empty or has an error.
 func (s *sender) drain(ctx context.Context, broker *kgo.Broker, by producer, events []record.Event, done []bool, lanes []*lane) {
-	for {
-		req, flights := s.request(by, events, lanes)
-		if len(flights) == 0 {
-			if cap(s.records) > 4*maxBatchBytes { // One huge event must not keep its memory for good.
-				*s = sender{packer: packer{idHeader: s.idHeader, compressor: s.compressor}}
-			}
-			return
-		}
+	req, flights := s.request(by, events, lanes, nil)
+	for len(flights) > 0 {
+		// The next request is packed while this one is answered, in the hope that all of it is taken.
+		var next *kmsg.ProduceRequest
+		var nextFlights []flight
+		var packing sync.WaitGroup
+		packing.Go(func() { next, nextFlights = s.request(by, events, lanes, flights) })
 		resp, err := broker.Request(ctx, req)
+		packing.Wait()
 		answers := map[partitionKey]error{}
 		if err == nil {
 			for _, t := range resp.(*kmsg.ProduceResponse).Topics {
@@ -75,27 +76,42 @@ func (s *sender) drain(ctx context.Context, broker *kgo.Broker, by producer, eve
 					answer = errNoAnswer
 				}
 			}
-			f.settle(answer, done)
+			if f.settle(answer, done); answer != nil {
+				nextFlights = nil
+			}
 		}
+		if req, flights = next, nextFlights; len(flights) == 0 {
+			req, flights = s.request(by, events, lanes, nil)
+		}
+	}
+	if cap(s.records) > 4*maxBatchBytes { // One huge event must not keep its memory for good.
+		*s = sender{packer: packer{idHeader: s.idHeader, compressor: s.compressor}}
 	}
 }
 
-func (s *sender) request(by producer, events []record.Event, lanes []*lane) (*kmsg.ProduceRequest, []flight) {
+// request packs each lane's next batch, after any that is under way.
+func (s *sender) request(by producer, events []record.Event, lanes []*lane, underWay []flight) (*kmsg.ProduceRequest, []flight) {
 	req := kmsg.NewPtrProduceRequest()
 	req.Acks, req.TimeoutMillis = -1, replicationMs
 	var flights []flight
-	s.batches = s.batches[:0]
+	s.batches, s.spare = s.spare[:0], s.batches
 	for _, l := range lanes {
-		rest := l.places[l.sent:]
+		ahead := 0
+		if at := slices.IndexFunc(underWay, func(f flight) bool { return f.lane == l }); at >= 0 {
+			ahead = underWay[at].count
+		}
+		rest := l.places[l.sent+ahead:]
 		if l.err != nil || len(rest) == 0 {
 			continue
 		}
 		if size := events[rest[0]].SizeBytes(); size > maxEventBytes {
-			l.err = fmt.Errorf("%w (the event has %s, and tarn sends none over %s)", kerr.MessageTooLarge, unit.Bytes(size).Rounded(), unit.Bytes(maxEventBytes))
+			if ahead == 0 {
+				l.err = fmt.Errorf("%w (the event has %s, and tarn sends none over %s)", kerr.MessageTooLarge, unit.Bytes(size).Rounded(), unit.Bytes(maxEventBytes))
+			}
 			continue
 		}
 		f, start := flight{lane: l}, len(s.batches)
-		s.batches, f.count, f.plainBytes = s.appendBatch(s.batches, events, rest, l.batchBytes, by, l.sequence)
+		s.batches, f.count, f.plainBytes = s.appendBatch(s.batches, events, rest, l.batchBytes, by, (l.sequence+int32(ahead))&math.MaxInt32)
 		flights = append(flights, f)
 		t := slices.IndexFunc(req.Topics, func(t kmsg.ProduceRequestTopic) bool { return t.Topic == l.topic.name })
 		if t < 0 {
