@@ -25,7 +25,7 @@ var layers = []string{
 	"table", "transform",
 	"sink", "source", "cdc", "decode", "lake", "spool",
 	"registry", "duck",
-	"record", "secure", "failure", "unit",
+	"record", "access", "secure", "failure", "unit",
 	"sandbox",
 }
 

@@ -18,6 +18,7 @@ type Rows struct {
 
 	statement b.PreparedStatement
 	result    b.Result
+	chunk     b.DataChunk
 }
 
 // Query starts one statement. The caller closes the rows.
@@ -90,6 +91,7 @@ func (r *Rows) Next(budgetBytes *int64) ([][]any, error) {
 
 // Close ends the query.
 func (r *Rows) Close() {
+	b.DestroyDataChunk(&r.chunk)
 	b.DestroyResult(&r.result)
 	b.DestroyPrepare(&r.statement)
 }

@@ -8,12 +8,11 @@ package query
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
+	"github.com/tarnstream/tarn/internal/access"
 	"github.com/tarnstream/tarn/internal/duck"
-	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/table"
 	"github.com/tarnstream/tarn/internal/unit"
 )
@@ -139,50 +138,18 @@ func (e *Engine) run(ctx context.Context, db *duck.DB, sql string) (*Result, err
 	if err != nil {
 		return nil, err
 	}
-	var releases []func()
-	defer func() {
-		session.Release()
-		for _, release := range releases {
-			release()
-		}
-	}()
+	pinned := &pinned{}
+	defer pinned.release()
+	defer session.Release()
 	statement, err := check(session, sql)
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{}
-	if result.Tables, err = e.resolve(ctx, statement.tables); err != nil {
+	if err := e.pin(ctx, pinned, session, statement, Request{SQL: sql, User: access.Anyone()}); err != nil {
 		return nil, err
 	}
-	views := make([]*table.View, len(result.Tables))
-	for i, name := range result.Tables {
-		if views[i], err = e.tables.View(ctx, name); err != nil {
-			return nil, fmt.Errorf("table %q: %w", name, err)
-		}
-		result.TableRows += views[i].Rows()
-		result.FilesSkipped += len(views[i].Files)
-	}
-	// DuckDB still runs a bare count, over no rows, to give it its names and its errors.
-	counts := statement.onlyCounts()
-	if counts {
-		views[0] = &table.View{Schema: views[0].Schema}
-	}
-	conditions, err := statement.conditions(session, result.Tables, views)
-	if err != nil {
-		return nil, err
-	}
-	for i, name := range result.Tables {
-		t, release, err := fetch(ctx, views[i], conditions[i])
-		if err == nil {
-			releases = append(releases, release)
-			err = session.Bind(name, t)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("table %q: %w", name, err)
-		}
-		result.FilesRead += len(t.Files)
-		result.FilesSkipped -= len(t.Files)
-	}
+	stats, counts := pinned.stats, statement.onlyCounts()
+	result := &Result{Tables: stats.Tables, TableRows: stats.TableRows, FilesRead: stats.SegmentsRead, FilesSkipped: stats.Segments - stats.SegmentsRead}
 	rows, err := session.Query(sql)
 	if err != nil {
 		return nil, err
@@ -201,27 +168,4 @@ func (e *Engine) run(ctx context.Context, db *duck.DB, sql string) (*Result, err
 		}
 		result.Rows = append(result.Rows, chunk...)
 	}
-}
-
-// fetch returns a view without the files in which no row meets a condition. The rest are local until release is called.
-func fetch(ctx context.Context, v *table.View, condition lake.Condition) (t duck.Table, release func(), _ error) {
-	t.Schema = v.Schema
-	for _, h := range v.Hot {
-		t.Segments = append(t.Segments, duck.Segment{Batches: h.Batches, Deleted: h.Deleted})
-	}
-	if len(v.Files) == 0 {
-		return t, func() {}, nil
-	}
-	var files []lake.File
-	matches := v.Lake.Matcher([]lake.Condition{condition})
-	for _, f := range v.Files {
-		if f.Deleted.Len() < f.Rows && matches(f.File) {
-			files, t.Files = append(files, f.File), append(t.Files, duck.File{Rows: f.Rows, Deleted: f.Deleted})
-		}
-	}
-	paths, release, err := v.Lake.Fetch(ctx, files)
-	for i, path := range paths {
-		t.Files[i].Path = path
-	}
-	return t, release, err
 }

@@ -1,0 +1,53 @@
+// Package access says who a caller is, and what they may do.
+//
+// It fails closed: a nil user sees no table and changes nothing.
+package access
+
+import (
+	"context"
+	"path"
+	"slices"
+	"strings"
+)
+
+// Role is what a user may do.
+type Role string
+
+// The roles.
+const (
+	Reader Role = "reader" // Queries the listed tables.
+	Admin  Role = "admin"  // Does everything.
+)
+
+// User is a caller who has proved who they are.
+type User struct {
+	Name string
+	Role Role
+	// Tables are the names and globs that a reader may query.
+	Tables []string
+}
+
+// Anyone returns the caller of a node that has no users.
+func Anyone() *User { return &User{Role: Admin} }
+
+// IsAdmin reports whether u may do everything.
+func (u *User) IsAdmin() bool { return u != nil && u.Role == Admin }
+
+// Sees reports whether u may query a table, and know that it exists.
+func (u *User) Sees(table string) bool {
+	return u.IsAdmin() || u != nil && slices.ContainsFunc(u.Tables, func(pattern string) bool {
+		matched, _ := path.Match(strings.ToLower(pattern), strings.ToLower(table))
+		return matched
+	})
+}
+
+type userKey struct{}
+
+// With returns a context that carries a request's user.
+func With(ctx context.Context, u *User) context.Context { return context.WithValue(ctx, userKey{}, u) }
+
+// From returns a request's user, or nil.
+func From(ctx context.Context) *User {
+	u, _ := ctx.Value(userKey{}).(*User)
+	return u
+}

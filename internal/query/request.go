@@ -1,0 +1,77 @@
+package query
+
+import (
+	"time"
+
+	"github.com/tarnstream/tarn/internal/access"
+	"github.com/tarnstream/tarn/internal/duck"
+)
+
+// Request is one statement, and who asks.
+type Request struct {
+	// SQL may begin with SET statements and end with Pinot's OPTION(...), which win over Variables.
+	SQL       string
+	Params    []Param
+	Variables Variables
+	User      *access.User
+}
+
+// Param is the value of $1, $2 and so on.
+type Param struct {
+	// Type is a DuckDB type. If it is empty, the value takes the type of its place, as a quoted literal does.
+	Type string
+	// Text is what a cast to Type reads or, for a BLOB, the bytes themselves.
+	Text string
+	Null bool
+}
+
+// Variables are what SET can change, for a query or a connection.
+type Variables struct {
+	// Timeout can only shorten query.timeout, and MaxResultBytes only lower query.max_result_size.
+	Timeout        time.Duration
+	MaxResultBytes int64
+	WaitForLatest  bool
+	AsOf           time.Time
+	// ClientQueryID is a second id, of the client's choice, to cancel the query by.
+	ClientQueryID string
+}
+
+// Description is what a statement takes and gives, without running it.
+type Description struct {
+	// Params have the types of their places. SQLType is empty where the place does not say.
+	Params  []duck.Column
+	Columns []duck.Column
+}
+
+// Stats are what a query has read.
+type Stats struct {
+	ID        string
+	Tables    []string // Those that the query named.
+	TableRows int64    // Their live rows.
+	// Segments are data files and runs of rows in memory. HotSegments are the latter, which are always read.
+	Segments, HotSegments int
+	// SegmentsRead were given to DuckDB, and hold RowsRead live rows. The others were skipped.
+	SegmentsRead int
+	RowsRead     int64
+	// FreshAsOf is a time by which the tables held all that their sources did. It is zero if the query read none.
+	FreshAsOf time.Time
+	// Committed names the tables of which only committed rows were read, since no node feeds them now.
+	Committed []string
+}
+
+// Running is a query that has not ended.
+type Running struct {
+	ID, ClientQueryID string
+	User, SQL         string
+	Since             time.Time
+	Queued            bool
+}
+
+// TableInfo describes a table as SQL sees it.
+type TableInfo struct {
+	Name    string
+	Columns []duck.Column
+	Key     []string
+	// Parts are the tables that a logical table is the union of.
+	Parts []string
+}
