@@ -85,6 +85,9 @@ func (s *storedTables) load(ctx context.Context, name string) (_ storedView, err
 	if now.view, err = table.Committed(ctx, now.table); err != nil {
 		return now, err
 	}
+	if ledger, err := commit.ReadLedger(now.table.State()); err == nil { // The rows can be read without it.
+		now.view = now.view.Keyed(ledger.Key)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.views == nil {

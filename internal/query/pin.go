@@ -23,8 +23,8 @@ func (p *pinned) release() {
 }
 
 // pin binds, in a session, the tables that a statement reads.
-func (e *Engine) pin(ctx context.Context, p *pinned, session *duck.Session, s *statement, _ Request) (err error) {
-	if p.stats.Tables, err = e.resolve(ctx, s.tables); err != nil {
+func (e *Engine) pin(ctx context.Context, p *pinned, session *duck.Session, s *statement, r Request) (err error) {
+	if p.stats.Tables, err = e.resolve(ctx, r.User, s.tables); err != nil {
 		return err
 	}
 	views := make([]*table.View, len(p.stats.Tables))

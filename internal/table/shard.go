@@ -110,7 +110,7 @@ func (s *Shard) View(files lake.Files) *View {
 	if s.view != nil {
 		return s.view
 	}
-	s.view = &View{Schema: s.schema, Lake: files}
+	s.view = &View{Schema: s.schema, Key: keyFields(s.schema, s.memo.Key), Lake: files}
 	for _, g := range s.files {
 		if g.deleted.Len() < g.rows {
 			s.view.Files = append(s.view.Files, FileView{File: g.file, Deleted: g.deleted.Snapshot()})
@@ -169,6 +169,12 @@ func (s *Shard) discard(at location) {
 	} else if to := g.to[at.row]; to != gone {
 		g.heir.drop(int(to))
 	}
+}
+
+// Keyed returns a copy of a committed view that knows its key, by the source's names.
+func (v View) Keyed(key []string) *View {
+	v.Key = keyFields(v.Schema, key)
+	return &v
 }
 
 // keyFields returns the table's key columns.

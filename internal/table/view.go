@@ -12,8 +12,10 @@ type View struct {
 	// Schema gives every field an id (record.FieldID). It is a new pointer
 	// whenever the columns change.
 	Schema *arrow.Schema
-	Files  []FileView
-	Hot    []HotView
+	// Key has the columns that identify a row of the source, if any do.
+	Key   []arrow.Field
+	Files []FileView
+	Hot   []HotView
 	// Lake prunes and fetches the files.
 	Lake lake.Files
 }
