@@ -25,6 +25,8 @@ type User struct {
 	Role Role
 	// Tables are the names and globs that a reader may query.
 	Tables []string
+	// Metrics lets a reader scrape the metrics of the whole node.
+	Metrics bool
 }
 
 // Anyone returns the caller of a node that has no users.
@@ -33,11 +35,17 @@ func Anyone() *User { return &User{Role: Admin} }
 // IsAdmin reports whether u may do everything.
 func (u *User) IsAdmin() bool { return u != nil && u.Role == Admin }
 
-// Sees reports whether u may query a table, and know that it exists.
+// lettersSuffix ends the name of a table of dead letters.
+const lettersSuffix = "_errors"
+
+// Sees reports whether u may query a table, and know that it exists. Dead letters hold
+// the unmasked records of a whole pipeline, so only a pattern that spells out their suffix grants them.
 func (u *User) Sees(table string) bool {
+	table = strings.ToLower(table)
 	return u.IsAdmin() || u != nil && slices.ContainsFunc(u.Tables, func(pattern string) bool {
-		matched, _ := path.Match(strings.ToLower(pattern), strings.ToLower(table))
-		return matched
+		pattern = strings.ToLower(pattern)
+		matched, _ := path.Match(pattern, table)
+		return matched && (!strings.HasSuffix(table, lettersSuffix) || strings.HasSuffix(pattern, lettersSuffix))
 	})
 }
 

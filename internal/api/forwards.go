@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"net/http"
 	"net/url"
 	"time"
 
@@ -10,8 +9,8 @@ import (
 	"github.com/tarnstream/tarn/internal/ingest"
 )
 
-func routeSpools(mux *http.ServeMux, in Ingester) {
-	mux.Handle("GET /spools", queried([]string{"pipeline"}, func(_ context.Context, v url.Values) (ingest.Spools, error) {
+func routeSpools(routes *router, in Ingester) {
+	routes.handle("GET /spools", admins, queried([]string{"pipeline"}, func(_ context.Context, v url.Values) (ingest.Spools, error) {
 		return in.Spools(v.Get("pipeline"))
 	}))
 }

@@ -31,27 +31,20 @@ type Ingester interface {
 	Spools(pipeline string) (ingest.Spools, error)
 }
 
-// NewHandler returns every route.
+// NewHandler returns every route. It refuses a request that did not come through Serve or a local client.
 func NewHandler(ingester Ingester, engine *query.Engine) http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("POST /query/sql", newQueryHandler(engine))
-	mux.HandleFunc("GET /status", func(w http.ResponseWriter, r *http.Request) {
-		status, err := ingester.Status(r.Context())
-		if err != nil {
-			refuse(w, http.StatusInternalServerError, err.Error())
-			return
-		}
-		respond(w, http.StatusOK, status)
-	})
-	routeOperations(mux, ingester)
-	routeLetters(mux, ingester)
-	routeSpools(mux, ingester)
-	mux.Handle("POST /verify", newVerifyHandler(ingester))
+	routes := newRouter()
+	routes.handle("POST /query/sql", anyUser, newQueryHandler(engine))
+	routes.handle("GET /status", anyUser, newStatusHandler(ingester))
+	routeOperations(routes, ingester)
+	routeLetters(routes, ingester)
+	routeSpools(routes, ingester)
+	routes.handle("POST /verify", admins, newVerifyHandler(ingester))
 	probes := &prober{in: ingester}
-	mux.Handle("GET /metrics", newMetricsHandler(probes))
-	mux.HandleFunc("GET /health/live", serveLive)
-	mux.HandleFunc("GET /health/ready", probes.serveReady)
-	return mux
+	routes.handle("GET /metrics", scrapers, newMetricsHandler(probes))
+	routes.handle("GET /health/live", public, http.HandlerFunc(serveLive))
+	routes.handle("GET /health/ready", public, http.HandlerFunc(probes.serveReady))
+	return routes
 }
 
 type errorBody struct {

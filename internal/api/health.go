@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"github.com/tarnstream/tarn/internal/access"
 	"github.com/tarnstream/tarn/internal/forward"
 	"github.com/tarnstream/tarn/internal/ingest"
 )
@@ -47,14 +48,18 @@ type healthBody struct {
 
 func serveLive(w http.ResponseWriter, _ *http.Request) { respond(w, http.StatusOK, healthBody{"live"}) }
 
-func (p *prober) serveReady(w http.ResponseWriter, _ *http.Request) {
+func (p *prober) serveReady(w http.ResponseWriter, r *http.Request) {
 	if !p.ready.Load() {
 		status, err := p.status()
 		if err == nil {
 			err = starting(status)
 		}
 		if err != nil {
-			refuse(w, http.StatusServiceUnavailable, err.Error())
+			cause := "the node is starting; " + withheld
+			if access.From(r.Context()).IsAdmin() {
+				cause = err.Error()
+			}
+			refuse(w, http.StatusServiceUnavailable, cause)
 			return
 		}
 		p.ready.Store(true)

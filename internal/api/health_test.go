@@ -27,7 +27,7 @@ func (h hungStatus) Status(context.Context) (ingest.Status, error) {
 func TestProbesOutlastAHungCatalog(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		in := hungStatus{calls: make(chan struct{}, 10), over: make(chan struct{})}
-		handler := NewHandler(in, nil)
+		handler := opened(t, NewHandler(in, nil))
 		expect := func(path string, status int, text string) {
 			w := httptest.NewRecorder()
 			handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
@@ -65,8 +64,8 @@ type Letter struct {
 	ValueBytes   int       `json:"value_bytes"`
 }
 
-func routeLetters(mux *http.ServeMux, in Ingester) {
-	mux.Handle("GET /errors", queried(filterParameters, func(ctx context.Context, v url.Values) (ErrorGroups, error) {
+func routeLetters(routes *router, in Ingester) {
+	routes.handle("GET /errors", admins, queried(filterParameters, func(ctx context.Context, v url.Values) (ErrorGroups, error) {
 		filter, err := parseFilter(v)
 		if err != nil {
 			return ErrorGroups{}, err
@@ -75,7 +74,7 @@ func routeLetters(mux *http.ServeMux, in Ingester) {
 		err = in.Letters(ctx, filter, groups.add)
 		return groups.sorted(), err
 	}))
-	mux.Handle("GET /errors/letters", queried(append([]string{"limit"}, filterParameters...), func(ctx context.Context, v url.Values) (Letters, error) {
+	routes.handle("GET /errors/letters", admins, queried(append([]string{"limit"}, filterParameters...), func(ctx context.Context, v url.Values) (Letters, error) {
 		filter, err := parseFilter(v)
 		if err != nil {
 			return Letters{}, err
@@ -86,7 +85,7 @@ func routeLetters(mux *http.ServeMux, in Ingester) {
 		}
 		return firstLetters(ctx, in, filter, limit)
 	}))
-	mux.Handle("POST /errors/replay", posted(func(ctx context.Context, r ReplayRequest) (Tables[ingest.ReplayResult], error) {
+	routes.handle("POST /errors/replay", admins, posted(func(ctx context.Context, r ReplayRequest) (Tables[ingest.ReplayResult], error) {
 		filter, err := r.resolve()
 		if err != nil {
 			return Tables[ingest.ReplayResult]{}, err

@@ -6,9 +6,11 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+
+	"github.com/tarnstream/tarn/internal/access"
 )
 
-// NewLocalClient returns a client that calls a handler in this process. A call
+// NewLocalClient returns a client that calls a handler in this process, as an admin. A call
 // returns only once the handler has, so that what the handler uses can then be closed.
 func NewLocalClient(handler http.Handler) *Client {
 	return &Client{&url.URL{Scheme: "http", Host: "localhost", Path: "/"}, &http.Client{Transport: localTransport{handler}}}
@@ -18,7 +20,7 @@ func NewLocalClient(handler http.Handler) *Client {
 type localTransport struct{ handler http.Handler }
 
 func (t localTransport) RoundTrip(r *http.Request) (*http.Response, error) {
-	ctx, cancel := context.WithCancel(r.Context())
+	ctx, cancel := context.WithCancel(access.With(r.Context(), access.Anyone()))
 	reader, writer := io.Pipe()
 	w := &pipedWriter{PipeWriter: writer, header: http.Header{}, begun: make(chan *http.Response, 1)}
 	body := &pipedBody{PipeReader: reader, cancel: cancel, served: make(chan struct{})}

@@ -63,29 +63,29 @@ type ReingestRequest struct {
 	Limit
 }
 
-func routeOperations(mux *http.ServeMux, in Ingester) {
+func routeOperations(routes *router, in Ingester) {
 	act := func(action func(context.Context, []string) ([]string, error)) http.Handler {
 		return posted(func(ctx context.Context, r ActionRequest) (Tables[string], error) {
 			return tablesOf(action(ctx, r.Names))
 		})
 	}
-	mux.Handle("POST /pause", act(in.Pause))
-	mux.Handle("POST /resume", act(in.Resume))
-	mux.Handle("POST /commit", act(in.Commit))
-	mux.Handle("POST /compact", posted(func(ctx context.Context, r ActionRequest) (Tables[ingest.CompactResult], error) {
+	routes.handle("POST /pause", admins, act(in.Pause))
+	routes.handle("POST /resume", admins, act(in.Resume))
+	routes.handle("POST /commit", admins, act(in.Commit))
+	routes.handle("POST /compact", admins, posted(func(ctx context.Context, r ActionRequest) (Tables[ingest.CompactResult], error) {
 		return tablesOf(in.Compact(ctx, r.Names))
 	}))
-	mux.Handle("GET /offsets", queried([]string{"name"}, func(ctx context.Context, v url.Values) (Tables[ingest.TableOffsets], error) {
+	routes.handle("GET /offsets", admins, queried([]string{"name"}, func(ctx context.Context, v url.Values) (Tables[ingest.TableOffsets], error) {
 		return tablesOf(in.Offsets(ctx, v["name"]))
 	}))
-	mux.Handle("POST /offsets/reset", posted(func(ctx context.Context, r ResetRequest) (ResetReply, error) {
+	routes.handle("POST /offsets/reset", admins, posted(func(ctx context.Context, r ResetRequest) (ResetReply, error) {
 		if r.Table == "" || r.To == "" {
 			return ResetReply{}, malformedf(`a reset needs a table and a place, such as {"table": "orders", "to": "earliest"}`)
 		}
 		reset, err := in.Reset(ctx, ingest.ResetRequest{Table: r.Table, To: r.To, DryRun: r.DryRun})
 		return ResetReply{r.Table, r.DryRun, reset}, err
 	}))
-	mux.Handle("POST /reingest", posted(func(ctx context.Context, r ReingestRequest) (ingest.ReingestResult, error) {
+	routes.handle("POST /reingest", admins, posted(func(ctx context.Context, r ReingestRequest) (ingest.ReingestResult, error) {
 		if r.Table == "" {
 			return ingest.ReingestResult{}, malformedf(`a reingest needs a table, such as {"table": "orders"}`)
 		}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tarnstream/tarn/internal/access"
 	"github.com/tarnstream/tarn/internal/ingest"
 )
 
@@ -28,7 +29,7 @@ func TestStatusOverASocketAndInProcess(t *testing.T) {
 		t.Fatal(err)
 	}
 	handler := NewHandler(fixedStatus{}, nil)
-	server := Serve(listener, handler, slog.New(slog.DiscardHandler))
+	server := Serve(listener, handler, directory(t), nil, slog.New(slog.DiscardHandler))
 	remote, err := NewClient(server.URL())
 	if err != nil {
 		t.Fatal(err)
@@ -48,25 +49,38 @@ func TestStatusOverASocketAndInProcess(t *testing.T) {
 	}
 }
 
+func directory(t testing.TB, accounts ...access.Account) *access.Directory {
+	t.Helper()
+	users, err := access.NewDirectory(accounts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return users
+}
+
+// opened is a handler as a node without users serves it.
+func opened(t testing.TB, handler http.Handler) http.Handler {
+	return guard(handler, directory(t), false)
+}
+
 func TestGuard(t *testing.T) {
 	for _, c := range []struct {
-		host, origin string
-		bodyBytes    int
-		loopback     bool
-		want         int
+		host      string
+		bodyBytes int
+		loopback  bool
+		want      int
 	}{
-		{"localhost:8099", "", 0, true, http.StatusOK},
-		{"[::1]:8099", "", 0, true, http.StatusOK},
-		{"rebound.example:8099", "", 0, true, http.StatusForbidden},
-		{"tarn.example", "", 0, false, http.StatusOK},
-		{"localhost", "https://other.example", 0, true, http.StatusForbidden},
-		{"localhost", "", int(maxBodyBytes) + 1, true, http.StatusRequestEntityTooLarge},
+		{"localhost:8099", 0, true, http.StatusOK},
+		{"[::1]:8099", 0, true, http.StatusOK},
+		{"rebound.example:8099", 0, true, http.StatusForbidden},
+		{"localhost.rebound.example", 0, true, http.StatusForbidden},
+		{"tarn.example", 0, false, http.StatusOK},
+		{"localhost", int(maxBodyBytes) + 1, true, http.StatusRequestEntityTooLarge},
 	} {
 		r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(strings.Repeat(" ", c.bodyBytes)))
 		r.Host = c.host
-		r.Header.Set("Origin", c.origin)
 		w := httptest.NewRecorder()
-		guard(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), c.loopback).ServeHTTP(w, r)
+		guard(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), directory(t), c.loopback).ServeHTTP(w, r)
 		if w.Code != c.want {
 			t.Errorf("%+v: got %d", c, w.Code)
 		}

@@ -42,6 +42,7 @@ temporary directory, which is removed when Ctrl-C stops the demo.`,
 		Args: cobra.NoArgs,
 	}
 	listen := cmd.Flags().String("listen", "", "HTTP address, as `HOST:PORT` (default "+config.DefaultListen+", or a free port if that is busy)")
+	insecure := cmd.Flags().Bool("insecure", false, insecureUsage)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		for _, flag := range []string{"config", "data-dir", "server", "brokers", "registry"} {
 			if cmd.Flags().Changed(flag) {
@@ -49,7 +50,7 @@ temporary directory, which is removed when Ctrl-C stops the demo.`,
 			}
 		}
 		cfg := config.Default()
-		cfg.HTTP.Listen = *listen
+		cfg.HTTP.Listen, cfg.Insecure = *listen, *insecure
 		if err := cfg.HTTP.Validate(); err != nil {
 			return usageError(fmt.Errorf("--listen: %w", err))
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tarnstream/tarn/internal/api"
+	"github.com/tarnstream/tarn/internal/config"
 	"github.com/tarnstream/tarn/internal/node"
 	"github.com/tarnstream/tarn/internal/unit"
 )
@@ -125,7 +126,7 @@ func (g *globals) change(cmd *cobra.Command, timeout *timeoutFlag, work func(con
 	ctx, cancel := timeout.bound(cmd.Context())
 	defer cancel()
 	// The configured address would make it look like a node that ingests.
-	cfg.HTTP.Listen = "127.0.0.1:0"
+	cfg.HTTP.Listen, cfg.Postgres = "127.0.0.1:0", config.Port{}
 	return withNode(ctx, cfg, false, cfg.Log.Quiet().Logger(cmd.ErrOrStderr()), func(n *node.Node, _ string) error {
 		holdCtx, giveUp := context.WithCancelCause(ctx)
 		defer giveUp(nil)

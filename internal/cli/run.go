@@ -13,11 +13,13 @@ import (
 	"github.com/tarnstream/tarn/internal/node"
 )
 
+const insecureUsage = "listen beyond loopback without users, so that whoever reaches the node is an admin"
+
 type runFlags struct {
-	topics        []string
-	listen, start string
-	timeout       timeoutFlag
-	once          bool
+	topics         []string
+	listen, start  string
+	timeout        timeoutFlag
+	once, insecure bool
 }
 
 func newRunCommand(g *globals) *cobra.Command {
@@ -56,6 +58,7 @@ Pipelines come from the configuration file, or --topic makes one named "main".`,
 	flags.StringSliceVar(&f.topics, "topic", nil, "topic `name` or quoted glob; may be repeated")
 	flags.StringVar(&f.start, "start", "", "`where` new tables of --topic begin: earliest (default), latest, a time, or how long ago")
 	flags.StringVar(&f.listen, "listen", "", "HTTP address, as `HOST:PORT` (default "+config.DefaultListen+")")
+	flags.BoolVar(&f.insecure, "insecure", false, insecureUsage)
 	flags.BoolVar(&f.once, "once", false, "read to the end as of the start, commit and exit")
 	flags.Var(&f.timeout, "timeout", "with --once, commit what was read and fail after this `duration`")
 	return cmd
@@ -63,6 +66,7 @@ Pipelines come from the configuration file, or --topic makes one named "main".`,
 
 // apply lays the flags over the file's settings.
 func (f runFlags) apply(cfg *config.Config, configPath string) error {
+	cfg.Insecure = cfg.Insecure || f.insecure
 	if f.listen != "" {
 		cfg.HTTP.Listen = f.listen
 	}

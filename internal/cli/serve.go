@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,14 +9,23 @@ import (
 	"net"
 	"syscall"
 
+	"github.com/tarnstream/tarn/internal/access"
 	"github.com/tarnstream/tarn/internal/api"
 	"github.com/tarnstream/tarn/internal/config"
 	"github.com/tarnstream/tarn/internal/node"
+	"github.com/tarnstream/tarn/internal/secure"
 )
 
 // withNode runs work on a started node that serves HTTP, and closes it
 // afterwards. With anyPort, a default port that is busy gives way to a free one.
 func withNode(ctx context.Context, cfg config.Config, anyPort bool, log *slog.Logger, work func(n *node.Node, url string) error) (err error) {
+	if err := cfg.CheckPorts(); err != nil {
+		return usageError(err)
+	}
+	users, err := access.NewDirectory(cfg.Users)
+	if err != nil {
+		return usageError(err)
+	}
 	stopProfile, err := tuneRuntime(ctx, cfg)
 	if err != nil {
 		return err
@@ -27,29 +37,57 @@ func withNode(ctx context.Context, cfg config.Config, anyPort bool, log *slog.Lo
 		return err
 	}
 	defer func() { err = errors.Join(err, n.Close()) }()
-	listener, err := listen(cfg.HTTP.Listen, anyPort)
+	url, err := serveHTTP(n, cfg, users, anyPort, log)
 	if err != nil {
 		return err
 	}
-	server := api.Serve(listener, api.NewHandler(n.Ingester, n.Engine), log)
-	if err := n.Publish(server.URL(), server.Close); err != nil {
-		return err
-	}
-	log.Info("listening", "url", server.URL(), "data_dir", cfg.DataDir, "memory_limit", cfg.Memory.Limit.String(), "version", version())
-	return work(n, server.URL())
+	log.Info("listening", "url", url, "users", len(cfg.Users), "data_dir", cfg.DataDir, "memory_limit", cfg.Memory.Limit.String(), "version", version())
+	return work(n, url)
 }
 
-func listen(address string, anyPort bool) (net.Listener, error) {
-	if address == "" {
-		listener, err := listen(config.DefaultListen, false)
-		if anyPort && errors.Is(err, syscall.EADDRINUSE) {
-			return listen("127.0.0.1:0", false)
-		}
-		return listener, err
+// serveHTTP serves until the node closes, and tells other commands where and how.
+func serveHTTP(n *node.Node, cfg config.Config, users *access.Directory, anyPort bool, log *slog.Logger) (url string, _ error) {
+	owner := node.Owner{Token: users.OwnerToken()}
+	withTLS, err := cfg.HTTP.TLS.Config("http/1.1")
+	if withTLS != nil {
+		withTLS, owner.Identity, err = secure.AdmitOwner(withTLS)
 	}
-	listener, err := net.Listen("tcp", address)
 	if err != nil {
-		return nil, fmt.Errorf("%w; choose another address with --listen or http.listen", err)
+		return "", err
+	}
+	port := cfg.HTTP
+	port.Listen = cmp.Or(port.Listen, config.DefaultListen)
+	listener, err := listen(cfg, "http", port, log)
+	if anyPort && cfg.HTTP.Listen == "" && errors.Is(err, syscall.EADDRINUSE) {
+		port.Listen = "127.0.0.1:0"
+		listener, err = listen(cfg, "http", port, log)
+	}
+	if err != nil {
+		return "", err
+	}
+	server := api.Serve(listener, api.NewHandler(n.Ingester, n.Engine), users, withTLS, log)
+	return server.URL(), n.Publish(server.URL(), owner, server.Close)
+}
+
+// listen opens the port that has that key in the configuration, and judges it by the address that it really got.
+func listen(cfg config.Config, key string, port config.Port, log *slog.Logger) (net.Listener, error) {
+	listener, err := net.Listen("tcp", port.Listen)
+	if err != nil {
+		setting := key + ".listen"
+		if key == "http" {
+			setting = "--listen or " + setting
+		}
+		return nil, fmt.Errorf("%w; choose another address with %s", err, setting)
+	}
+	bound := listener.Addr().(*net.TCPAddr)
+	switch err := cfg.CheckExposure(key, port.Listen, bound.IP); {
+	case err != nil:
+		return nil, usageError(errors.Join(err, listener.Close()))
+	case bound.IP.IsLoopback():
+	case len(cfg.Users) == 0:
+		log.Warn("there are no users, so whoever reaches this port is an admin", "port", key, "address", bound.String())
+	case !port.TLS.On():
+		log.Warn("credentials and rows cross the network without TLS; set tls.cert_file and tls.key_file", "port", key, "address", bound.String())
 	}
 	return listener, nil
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"strings"
@@ -21,7 +22,7 @@ func newValidateCommand(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := cfg.CheckRunnable(); err != nil {
+			if err := cmp.Or(cfg.CheckRunnable(), cfg.CheckPorts()); err != nil {
 				return usageError(fmt.Errorf("%s: %w", g.configPath, err))
 			}
 			var out strings.Builder

@@ -8,24 +8,21 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"path/filepath"
 	"reflect"
-	"strconv"
 	"strings"
 
+	"github.com/tarnstream/tarn/internal/access"
 	"github.com/tarnstream/tarn/internal/ingest"
 	"github.com/tarnstream/tarn/internal/lake/catalog"
 	"github.com/tarnstream/tarn/internal/query"
 	"github.com/tarnstream/tarn/internal/registry"
+	"github.com/tarnstream/tarn/internal/secure"
 	"github.com/tarnstream/tarn/internal/source/kafka"
 	"github.com/tarnstream/tarn/internal/spool"
 	"github.com/tarnstream/tarn/internal/unit"
 )
-
-// DefaultListen is the HTTP address unless one is set.
-const DefaultListen = "127.0.0.1:8099"
 
 const (
 	maxFileBytes   unit.Bytes = 1 << 20
@@ -36,7 +33,11 @@ const (
 type Config struct {
 	DataDir   string            `yaml:"data_dir"`
 	Memory    Memory            `yaml:"memory"`
-	HTTP      HTTP              `yaml:"http"`
+	HTTP      Port              `yaml:"http"`
+	Postgres  Port              `yaml:"postgres"`
+	TLS       secure.ServerTLS  `yaml:"tls"`
+	Users     access.Accounts   `yaml:"users"`
+	Insecure  bool              `yaml:"insecure"`
 	Log       Log               `yaml:"log"`
 	Kafka     kafka.Settings    `yaml:"kafka"`
 	Registry  registry.Settings `yaml:"registry"`
@@ -92,6 +93,7 @@ func parse(data []byte, dir string, lookupEnv func(string) (string, bool)) (Conf
 		d.defaults[reflect.TypeOf(start)] = reflect.ValueOf(start)
 	}
 	err = d.decode(root, reflect.ValueOf(&cfg).Elem(), place{line: root.Line})
+	cfg.shareTLS()
 	return cfg, err
 }
 
@@ -134,24 +136,6 @@ type Memory struct {
 func (m Memory) Validate() error {
 	if m.Limit < minMemoryBytes {
 		return fmt.Errorf("limit is %s, but must be at least %s", m.Limit, minMemoryBytes)
-	}
-	return nil
-}
-
-// HTTP says where the node serves.
-type HTTP struct {
-	// Listen is HOST:PORT, where port 0 takes any free one. Empty means DefaultListen.
-	Listen string `yaml:"listen"`
-}
-
-// Validate refuses an address that cannot be listened on.
-func (h HTTP) Validate() error {
-	if h.Listen == "" {
-		return nil
-	}
-	_, port, _ := net.SplitHostPort(h.Listen)
-	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
-		return fmt.Errorf("%q is not an address to listen on; write HOST:PORT, such as %s", h.Listen, DefaultListen)
 	}
 	return nil
 }

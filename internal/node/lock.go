@@ -17,6 +17,7 @@ import (
 const (
 	lockFile    = "node.lock"
 	addressFile = "node.json"
+	ownerFile   = "owner.json"
 	pollEvery   = 20 * time.Millisecond
 )
 
@@ -25,6 +26,14 @@ const (
 type address struct {
 	URL string `json:"url"`
 	PID int    `json:"pid"`
+}
+
+// Owner is the content of ownerFile, which only the node's own account can read. It lasts for one run.
+type Owner struct {
+	// Token is an admin's, if the node has users.
+	Token string `json:"token,omitempty"`
+	// Identity is that of secure.AdmitOwner, if the node has TLS.
+	Identity string `json:"identity,omitempty"`
 }
 
 // lock is the sole right to ingest into a data directory. The kernel drops it if the process dies.
@@ -70,11 +79,37 @@ func holder(dir string) string {
 	return strings.TrimSpace(string(pid))
 }
 
-func (l *lock) publish(url string) error {
+// publish writes the address last, since that is what Find waits for.
+func (l *lock) publish(url string, owner Owner) error {
+	if owner != (Owner{}) {
+		if err := createPrivate(filepath.Join(l.dir, ownerFile), owner); err != nil {
+			return err
+		}
+	}
 	return replaceJSON(filepath.Join(l.dir, addressFile), address{URL: url, PID: os.Getpid()})
 }
 
-func (l *lock) withdraw() { _ = os.Remove(filepath.Join(l.dir, addressFile)) }
+// createPrivate refuses a file or a link that is already there, whose permissions would stand.
+func createPrivate(path string, owner Owner) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	return errors.Join(json.NewEncoder(file).Encode(owner), file.Close())
+}
+
+func (l *lock) withdraw() {
+	_ = os.Remove(filepath.Join(l.dir, addressFile))
+	_ = os.Remove(filepath.Join(l.dir, ownerFile))
+}
+
+// FindOwner returns what lets the owner into the node that Find found. It is empty for anyone else.
+func FindOwner(dir string) (owner Owner) {
+	if data, err := os.ReadFile(filepath.Join(dir, ownerFile)); err != nil || json.Unmarshal(data, &owner) != nil {
+		return Owner{}
+	}
+	return owner
+}
 
 // release leaves the lock file: removing it would let two processes lock different files.
 func (l *lock) release() error { return l.file.Close() }

@@ -16,7 +16,7 @@ func TestOneNodeForEachDirectory(t *testing.T) {
 	if _, err := acquire(dir); err == nil || !strings.Contains(err.Error(), fmt.Sprintf("pid %d", os.Getpid())) {
 		t.Errorf("a second lock: %v", err)
 	}
-	if err := held.publish("http://node"); err != nil {
+	if err := held.publish("http://node", Owner{}); err != nil {
 		t.Fatal(err)
 	}
 	if url, err := Find(t.Context(), dir); url != "http://node" {

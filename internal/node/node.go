@@ -57,10 +57,10 @@ func (n *Node) start(ctx context.Context, cfg config.Config, log *slog.Logger) (
 }
 
 // Publish tells other commands where a started node listens. Close withdraws the address, and then calls stopListening.
-func (n *Node) Publish(url string, stopListening func() error) error {
+func (n *Node) Publish(url string, owner Owner, stopListening func() error) error {
 	n.onClose(stopListening)
 	n.onClose(always(n.held.withdraw))
-	return n.held.publish(url)
+	return n.held.publish(url, owner)
 }
 
 // CheckTables fails if the catalog is the data directory's, and no node has ever run there.

@@ -42,12 +42,9 @@ func (t TLS) Config() (*tls.Config, error) {
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: t.ServerName, InsecureSkipVerify: t.InsecureSkipVerify}
 	if t.CAFile != "" {
-		text, err := readPEM("ca_file", t.CAFile)
-		if err != nil {
+		var err error
+		if config.RootCAs, err = readAuthorities("ca_file", t.CAFile); err != nil {
 			return nil, err
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(text) {
-			return nil, fmt.Errorf("tls.ca_file: %s holds no certificate; give the authority's certificate, not a key", t.CAFile)
 		}
 	}
 	if t.CertFile == "" && t.KeyFile == "" {
@@ -87,6 +84,18 @@ func (t TLS) certificate() (*tls.Certificate, error) {
 		return nil, fmt.Errorf("tls.cert_file %s and tls.key_file %s are not a certificate and its key: %w", t.CertFile, t.KeyFile, err)
 	}
 	return &pair, nil
+}
+
+func readAuthorities(key string, path unit.Path) (*x509.CertPool, error) {
+	text, err := readPEM(key, path)
+	if err != nil {
+		return nil, err
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(text) {
+		return nil, fmt.Errorf("tls.%s: %s holds no certificate; give the authority's certificate, not a key", key, path)
+	}
+	return pool, nil
 }
 
 func readPEM(key string, path unit.Path) ([]byte, error) {
