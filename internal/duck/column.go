@@ -11,7 +11,7 @@ import (
 // are not nil.
 type Kind uint8
 
-// The kinds of column. SQL types that have none (INTERVAL, ENUM, BIT...)
+// The kinds of column. SQL types that have none (ENUM, BIT...)
 // arrive as String, in DuckDB's spelling.
 const (
 	String      Kind = iota // string
@@ -32,6 +32,7 @@ const (
 	List                    // []any of elements
 	Struct                  // []any of fields
 	Map                     // []any of entries, each a []any of key and value
+	Interval                // string: "1 year 3 days 04:05:06.7"
 )
 
 // Column describes a column of a result, or a part of a nested one.
@@ -42,8 +43,40 @@ type Column struct {
 	// Children are a struct's fields, a list's element, or a map's key and value.
 	Children []Column
 
-	read     readFunc // For a scalar.
-	needCast bool     // The values can be read only once cast to SQLType.
+	storage   b.Type // Of a scalar.
+	scale     int    // Of a decimal.
+	perSecond int64  // The ticks of a time or timestamp.
+	needCast  bool   // The values can be read only once cast to SQLType.
+}
+
+var scalars = map[b.Type]struct {
+	kind      Kind
+	sql       string
+	perSecond int64
+}{
+	b.TypeBoolean:     {Bool, "BOOLEAN", 0},
+	b.TypeTinyInt:     {Int, "TINYINT", 0},
+	b.TypeSmallInt:    {Int, "SMALLINT", 0},
+	b.TypeInteger:     {Int, "INTEGER", 0},
+	b.TypeBigInt:      {Long, "BIGINT", 0},
+	b.TypeUTinyInt:    {Int, "UTINYINT", 0},
+	b.TypeUSmallInt:   {Int, "USMALLINT", 0},
+	b.TypeUInteger:    {Long, "UINTEGER", 0},
+	b.TypeUBigInt:     {HugeInt, "UBIGINT", 0},
+	b.TypeHugeInt:     {HugeInt, "HUGEINT", 0},
+	b.TypeFloat:       {Float, "FLOAT", 0},
+	b.TypeDouble:      {Double, "DOUBLE", 0},
+	b.TypeDate:        {Date, "DATE", 0},
+	b.TypeTime:        {Time, "TIME", 1e6},
+	b.TypeTimestamp:   {Timestamp, "TIMESTAMP", 1e6},
+	b.TypeTimestampS:  {Timestamp, "TIMESTAMP_S", 1},
+	b.TypeTimestampMS: {Timestamp, "TIMESTAMP_MS", 1e3},
+	b.TypeTimestampNS: {Timestamp, "TIMESTAMP_NS", 1e9},
+	b.TypeTimestampTZ: {TimestampTZ, "TIMESTAMPTZ", 1e6},
+	b.TypeUUID:        {UUID, "UUID", 0},
+	b.TypeVarchar:     {String, "VARCHAR", 0},
+	b.TypeBlob:        {Bytes, "BLOB", 0},
+	b.TypeInterval:    {Interval, "INTERVAL", 0},
 }
 
 // describe returns the column of type t, and destroys t.
@@ -53,7 +86,7 @@ func describe(name string, t b.LogicalType) Column {
 	switch id := b.GetTypeId(t); id {
 	case b.TypeDecimal:
 		c.Kind, c.SQLType = Decimal, fmt.Sprintf("DECIMAL(%d,%d)", b.DecimalWidth(t), b.DecimalScale(t))
-		c.read = decimalReader(b.DecimalInternalType(t), int(b.DecimalScale(t)))
+		c.storage, c.scale = b.DecimalInternalType(t), int(b.DecimalScale(t))
 	case b.TypeList:
 		c.Kind, c.Children = List, []Column{describe("element", b.ListTypeChildType(t))}
 		c.SQLType = c.Children[0].SQLType + "[]"
@@ -70,7 +103,7 @@ func describe(name string, t b.LogicalType) Column {
 		if !ok {
 			s, c.needCast = scalars[b.TypeVarchar], true
 		}
-		c.Kind, c.SQLType, c.read = s.kind, s.sql, s.read
+		c.Kind, c.SQLType, c.storage, c.perSecond = s.kind, s.sql, id, s.perSecond
 		if id == b.TypeVarchar && b.LogicalTypeGetAlias(t) == "JSON" {
 			c.Kind, c.SQLType = JSON, "JSON"
 		}

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -89,7 +88,7 @@ func (s *Session) queryRow(sql string) ([]any, error) {
 		return nil, err
 	}
 	defer rows.Close()
-	chunk, err := rows.Next(new(int64(math.MaxInt64)))
+	chunk, err := rows.All()
 	if len(chunk) != 1 {
 		return nil, errors.Join(err, errors.New("not one row"))
 	}

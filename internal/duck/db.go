@@ -19,13 +19,14 @@ import (
 )
 
 // maxIdleSessions bounds the sessions, and so the views, kept for reuse.
-const maxIdleSessions = 16
+const maxIdleSessions = 64
 
 // Options configure a DB.
 type Options struct {
 	Namespace   string   // May qualify the name of a bound table.
 	MemoryBytes int64    // Zero leaves DuckDB's default.
 	TempDir     string   // Where large queries spill; if empty, they fail instead.
+	SpillBytes  int64    // Bounds what TempDir holds. Zero leaves DuckDB's default.
 	ReadDirs    []string // Hold every file of every table.
 	// OnCaller runs each statement on its caller's thread alone, which suits many small ones.
 	OnCaller bool
@@ -83,6 +84,9 @@ func startSettings(o Options) map[string]string {
 	}
 	if o.MemoryBytes > 0 {
 		settings["memory_limit"] = fmt.Sprintf("%dB", o.MemoryBytes)
+	}
+	if o.SpillBytes > 0 {
+		settings["max_temp_directory_size"] = fmt.Sprintf("%dB", o.SpillBytes)
 	}
 	return settings
 }

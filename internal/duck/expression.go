@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -117,25 +116,21 @@ func (s *Session) functions() (map[string]function, error) {
 		return nil, err
 	}
 	defer rows.Close()
-	functions := map[string]function{}
-	for budget := int64(math.MaxInt64); ; {
-		chunk, err := rows.Next(&budget)
-		if err != nil {
-			return nil, err
-		}
-		if len(chunk) == 0 {
-			builtIn.Store(&functions)
-			return functions, nil
-		}
-		for _, row := range chunk {
-			f := functions[row[0].(string)]
-			f.scalar, f.volatile = f.scalar || row[1].(bool), f.volatile || row[2].(bool)
-			if body, ok := row[3].(string); ok {
-				f.macros = append(f.macros, body)
-			}
-			functions[row[0].(string)] = f
-		}
+	all, err := rows.All()
+	if err != nil {
+		return nil, err
 	}
+	functions := map[string]function{}
+	for _, row := range all {
+		f := functions[row[0].(string)]
+		f.scalar, f.volatile = f.scalar || row[1].(bool), f.volatile || row[2].(bool)
+		if body, ok := row[3].(string); ok {
+			f.macros = append(f.macros, body)
+		}
+		functions[row[0].(string)] = f
+	}
+	builtIn.Store(&functions)
+	return functions, nil
 }
 
 type expressionChecker struct {

@@ -6,92 +6,200 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	b "github.com/duckdb/duckdb-go-bindings"
 )
 
-// ErrTooLarge says that rows would take more memory than the caller allowed.
+// ErrTooLarge says that values would take more memory than the caller allowed.
 var ErrTooLarge = errors.New("the result is too large")
+
+// Statement is one prepared statement.
+type Statement struct {
+	// Columns are nil if they depend on a parameter whose type is open.
+	Columns []Column
+
+	session  *Session
+	sql      string
+	prepared b.PreparedStatement
+}
+
+// Argument is a parameter's value. DuckDB reads its text as it does a quoted literal.
+type Argument struct {
+	Text       string
+	Null, Blob bool
+}
+
+// Prepare binds one statement, which has no semicolon. The caller closes it.
+func (s *Session) Prepare(sql string) (*Statement, error) {
+	prepared, err := s.prepare(sql)
+	if err != nil {
+		return nil, err
+	}
+	st := &Statement{session: s, sql: sql, prepared: prepared}
+	for i := range b.PreparedStatementColumnCount(prepared) {
+		if b.PreparedStatementColumnType(prepared, i) == b.TypeInvalid && b.NParams(prepared) > 0 {
+			st.Columns = nil
+			break
+		}
+		st.Columns = append(st.Columns, describe(b.PreparedStatementColumnName(prepared, i), b.PreparedStatementColumnLogicalType(prepared, i)))
+	}
+	return st, nil
+}
+
+// Param returns the type of $n. Its SQLType is empty if its place does not say.
+func (st *Statement) Param(n int) Column {
+	if id := b.ParamType(st.prepared, b.IdxT(n)); id == b.TypeInvalid || id == b.TypeStringLiteral || id == b.TypeSQLNull || id == b.TypeAny {
+		return Column{}
+	}
+	return describe("", b.ParamLogicalType(st.prepared, b.IdxT(n)))
+}
+
+// Type returns the type that DuckDB has for a name. Its SQLType is empty if there is none.
+func (s *Session) Type(name string) Column {
+	st, err := s.Prepare("SELECT CAST(NULL AS " + name + ")")
+	if err != nil {
+		return Column{}
+	}
+	defer st.Close()
+	return st.Columns[0]
+}
+
+// Close may come before that of the statement's rows, and again.
+func (st *Statement) Close() { b.DestroyPrepare(&st.prepared) }
+
+// Run starts the statement, once. The rows have its columns, and the caller closes them.
+func (st *Statement) Run(arguments []Argument) (*Rows, error) {
+	if n := int(b.NParams(st.prepared)); n != len(arguments) {
+		return nil, &Error{Class: "Binder", Message: "the query has named parameters; write them as $1, $2 or ?"}
+	}
+	if !slices.ContainsFunc(st.Columns, func(c Column) bool { return c.needCast }) {
+		if rows, err := st.execute(arguments); !errors.Is(err, errUnsettled) {
+			return rows, err
+		}
+	}
+	casts := make([]string, len(st.Columns))
+	for i, c := range st.Columns {
+		casts[i] = fmt.Sprintf("CAST(#%d AS %s)", i+1, c.SQLType)
+	}
+	st.Close()
+	var err error
+	if st.prepared, err = st.session.prepare("SELECT " + strings.Join(casts, ", ") + " FROM (" + st.sql + "\n)"); err != nil {
+		return nil, err
+	}
+	return st.execute(arguments)
+}
+
+var errUnsettled = &Error{Class: "Binder", Message: "the result's types depend on the values of its parameters; cast its columns"}
+
+func (st *Statement) execute(arguments []Argument) (*Rows, error) {
+	for i, a := range arguments {
+		var state b.State
+		switch n := b.IdxT(i + 1); {
+		case a.Null:
+			state = b.BindNull(st.prepared, n)
+		case a.Blob:
+			state = b.BindBlob(st.prepared, n, []byte(a.Text))
+		default:
+			state = b.BindVarcharLength(st.prepared, n, a.Text, b.IdxT(len(a.Text)))
+		}
+		if state == b.StateError {
+			return nil, &Error{Class: "Binder", Message: fmt.Sprintf("parameter $%d is not valid UTF-8; send it as bytes", i+1)}
+		}
+	}
+	r := &Rows{Columns: st.Columns}
+	if b.ExecutePreparedStreaming(st.prepared, &r.result) == b.StateError {
+		defer r.Close()
+		return nil, newError(b.ResultError(&r.result))
+	}
+	// Execution may bind again, and reading a vector as another type would crash.
+	settled := int(b.ColumnCount(&r.result)) == len(r.Columns)
+	for i := 0; settled && i < len(r.Columns); i++ {
+		got := describe("", b.ColumnLogicalType(&r.result, b.IdxT(i)))
+		settled = got.SQLType == r.Columns[i].SQLType && !got.needCast
+	}
+	if !settled {
+		r.Close()
+		return nil, errUnsettled
+	}
+	return r, nil
+}
+
+// Query starts one statement, which has no semicolon. The caller closes the rows.
+func (s *Session) Query(sql string, arguments ...Argument) (*Rows, error) {
+	st, err := s.Prepare(sql)
+	if err != nil {
+		return nil, err
+	}
+	defer st.Close()
+	return st.Run(arguments)
+}
 
 // Rows is a result that DuckDB computes as it is read.
 type Rows struct {
 	Columns []Column
 
-	statement b.PreparedStatement
 	result    b.Result
+	stopped   bool
 	chunk     b.DataChunk
+	schema    *arrow.Schema
+	overwrite *int64
 }
 
-// Query starts one statement. The caller closes the rows.
-func (s *Session) Query(sql string) (*Rows, error) {
-	r := &Rows{}
-	var err error
-	if r.statement, err = s.prepare(sql); err != nil {
+// Overwrite puts n in the place of every value. The columns must all be BIGINT.
+func (r *Rows) Overwrite(n int64) { r.overwrite = &n }
+
+// fetch replaces r.chunk, and returns its rows: none at the end.
+func (r *Rows) fetch() (int, error) {
+	b.DestroyDataChunk(&r.chunk)
+	if r.chunk = b.FetchChunk(r.result); r.chunk.Ptr == nil {
+		if message := b.ResultError(&r.result); message != "" {
+			return 0, newError(message)
+		}
+		return 0, nil
+	}
+	n := int(b.DataChunkGetSize(r.chunk))
+	for i := 0; r.overwrite != nil && i < len(r.Columns); i++ {
+		for row := range n {
+			values[int64](b.DataChunkGetVector(r.chunk, b.IdxT(i)), n)[row] = *r.overwrite
+		}
+	}
+	return n, nil
+}
+
+// NextChunk returns the next rows, or nil at the end.
+func (r *Rows) NextChunk() (*Chunk, error) {
+	n, err := r.fetch()
+	if n == 0 {
 		return nil, err
 	}
-	if b.NParams(r.statement) > 0 {
-		r.Close()
-		return nil, &Error{Class: "Binder", Message: "the query has parameters (? or $1); write their values into it"}
+	chunk := &Chunk{Rows: n, Vectors: make([]Vector, len(r.Columns))}
+	for i := range r.Columns {
+		chunk.Vectors[i] = newVector(&r.Columns[i], b.DataChunkGetVector(r.chunk, b.IdxT(i)))
 	}
-	for i := range b.PreparedStatementColumnCount(r.statement) {
-		r.Columns = append(r.Columns, describe(b.PreparedStatementColumnName(r.statement, i), b.PreparedStatementColumnLogicalType(r.statement, i)))
-	}
-	if slices.ContainsFunc(r.Columns, func(c Column) bool { return c.needCast }) {
-		b.DestroyPrepare(&r.statement)
-		if r.statement, err = s.prepare(castSQL(sql, r.Columns)); err != nil {
-			return nil, err
-		}
-	}
-	if b.ExecutePreparedStreaming(r.statement, &r.result) == b.StateError {
-		defer r.Close()
-		return nil, newError(b.ResultError(&r.result))
-	}
-	// Execution may bind again, and reading a vector as another type would crash.
-	for i, c := range r.Columns {
-		if got := describe(c.Name, b.ColumnLogicalType(&r.result, b.IdxT(i))); got.SQLType != c.SQLType || got.needCast {
-			r.Close()
-			return nil, &Error{Message: fmt.Sprintf("column %q has no settled type; cast it", c.Name)}
-		}
-	}
-	return r, nil
+	return chunk, nil
 }
 
-// castSQL passes sql as a string, so that its comments and semicolon do no harm.
-func castSQL(sql string, columns []Column) string {
-	casts := make([]string, len(columns))
-	for i, c := range columns {
-		casts[i] = fmt.Sprintf("CAST(#%d AS %s)", i+1, c.SQLType)
+// All returns copies of the remaining rows. It is for results that are known to be small.
+func (r *Rows) All() (rows [][]any, _ error) {
+	for {
+		chunk, err := r.NextChunk()
+		if chunk == nil {
+			return rows, err
+		}
+		rows = append(rows, chunk.Values()...)
 	}
-	return "SELECT " + strings.Join(casts, ", ") + " FROM query(" + quoteText(sql) + ")"
 }
 
-// Next returns the next rows, or none at the end. They are copies, in the Go
-// types that Kind lists. Their size is taken from budgetBytes; if that runs
-// out, the error is ErrTooLarge.
-func (r *Rows) Next(budgetBytes *int64) ([][]any, error) {
-	chunk := b.FetchChunk(r.result)
-	if chunk.Ptr == nil {
-		if message := b.ResultError(&r.result); message != "" {
-			return nil, newError(message)
-		}
-		return nil, nil
+// Stop ends the query, so that its session can be released. The last chunk is DuckDB's copy, and stays valid until Close.
+func (r *Rows) Stop() {
+	if !r.stopped {
+		r.stopped = true
+		b.DestroyResult(&r.result)
 	}
-	defer b.DestroyDataChunk(&chunk)
-	readers := make([]vectorReader, len(r.Columns))
-	for i := range readers {
-		readers[i] = newVectorReader(&r.Columns[i], b.DataChunkGetVector(chunk, b.IdxT(i)))
-	}
-	rows := make([][]any, b.DataChunkGetSize(chunk))
-	for i := range rows {
-		if rows[i] = readRow(readers, i, budgetBytes); *budgetBytes < 0 {
-			return nil, ErrTooLarge
-		}
-	}
-	return rows, nil
 }
 
 // Close ends the query.
 func (r *Rows) Close() {
 	b.DestroyDataChunk(&r.chunk)
-	b.DestroyResult(&r.result)
-	b.DestroyPrepare(&r.statement)
+	r.Stop()
 }

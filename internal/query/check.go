@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -26,9 +27,6 @@ var (
 
 // check refuses all but one read-only statement, and returns what it reads.
 func check(session *duck.Session, sql string) (*statement, error) {
-	if len(sql) > MaxSQLBytes {
-		return nil, errorf(TooLarge, "the query is %d bytes long; the limit is %d", len(sql), MaxSQLBytes)
-	}
 	statements, err := session.Parse(sql)
 	switch {
 	case errors.Is(err, duck.ErrNotSelect):
@@ -44,6 +42,21 @@ func check(session *duck.Session, sql string) (*statement, error) {
 	return &c.statement, c.walk(statements[0], nil)
 }
 
+// placeError returns a syntax error as it is in the user's own text, of which before was taken out.
+func placeError(session *duck.Session, err error, before, sql string) error {
+	if cause, ok := errors.AsType[*duck.Error](err); !ok || cause.Class != "Parser" {
+		return err
+	}
+	blank := strings.Map(func(r rune) rune {
+		if r == '\n' {
+			return r
+		}
+		return ' '
+	}, before)
+	_, placed := session.Parse(blank + sql)
+	return cmp.Or(placed, err)
+}
+
 // statement is a query that has passed the check.
 type statement struct {
 	sql     string
@@ -52,6 +65,8 @@ type statement struct {
 	// references are all the places where it may read a table, and tables the name at each.
 	references []duck.Node
 	tables     []string
+	// describes is true if only its columns are wanted.
+	describes bool
 }
 
 // scope lists the WITH names that are visible at some point, innermost first.

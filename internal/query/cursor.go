@@ -3,67 +3,185 @@ package query
 import (
 	"context"
 	"errors"
+	"slices"
+	"sync"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"github.com/tarnstream/tarn/internal/duck"
+	"github.com/tarnstream/tarn/internal/unit"
 )
 
 // Cursor is a running query, for one goroutine. Every error is an *Error.
+//
+// It gives up its slot, its session and its tables at the last row, at an error, and when its time
+// runs out or it is canceled, whether or not anyone is reading. The last chunk stays valid even then.
 type Cursor struct {
 	Columns []duck.Column
 
-	engine  *Engine
-	ctx     context.Context
-	stats   Stats
-	rows    *duck.Rows
-	closers []func()
+	engine              *Engine
+	ctx                 context.Context
+	since               time.Time
+	stats               Stats
+	heldBytes, maxBytes int64
+	describes           bool
+
+	mu       sync.Mutex // Keeps the end of ctx from freeing what a call uses.
+	rows     *duck.Rows
+	releases []func() // Of what a query needs while it runs.
+	closers  []func() // Of what its caller needs.
+	ended    bool
+	failure  *Error
 }
 
 // Start begins one statement, once there is room for it. The caller closes the cursor. Every error is an *Error.
 func (e *Engine) Start(ctx context.Context, r Request) (*Cursor, error) {
-	db, err := e.enter()
-	if err != nil {
-		return nil, e.classify(ctx, err)
-	}
-	ctx, cancel := context.WithTimeoutCause(ctx, time.Duration(e.options.Timeout), errTimeout)
-	stop := context.AfterFunc(e.closing, cancel)
-	c := &Cursor{engine: e, ctx: ctx, closers: []func(){e.running.Done, cancel, func() { stop() }}}
-	if err := c.start(db, r); err != nil {
+	c := &Cursor{engine: e, ctx: ctx, since: time.Now()}
+	if err := c.start(r); err != nil {
 		defer c.Close()
-		return nil, e.classify(ctx, err)
+		return nil, c.end(err)
 	}
+	stop := context.AfterFunc(c.ctx, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		_ = c.end(c.ctx.Err()) // The next call returns it.
+	})
+	c.closers = append(c.closers, func() { stop() })
 	return c, nil
 }
 
-func (c *Cursor) start(db *duck.DB, r Request) error {
-	session, err := db.Session(c.ctx)
+// Describe returns what Start would take and give, and reads no row. Of r.Params only the types count,
+// and there may be too few. Every error is an *Error.
+func (e *Engine) Describe(ctx context.Context, r Request) (Description, error) {
+	c := &Cursor{engine: e, ctx: ctx, since: time.Now(), describes: true}
+	defer c.Close()
+	q, err := c.prepare(r)
+	if err != nil {
+		return Description{}, c.end(err)
+	}
+	return q.description, nil
+}
+
+func (c *Cursor) start(r Request) error {
+	q, err := c.prepare(r)
 	if err != nil {
 		return err
 	}
-	pinned := &pinned{}
-	c.closers = append(c.closers, pinned.release, session.Release)
-	statement, err := check(session, r.SQL)
-	if err != nil {
+	if c.rows, err = q.run(); err != nil {
 		return err
 	}
-	if err := c.engine.pin(c.ctx, pinned, session, statement, r); err != nil {
-		return err
-	}
-	c.stats = pinned.stats
-	if c.rows, err = session.Query(r.SQL); err != nil {
-		return err
-	}
-	c.Columns, c.closers = c.rows.Columns, append(c.closers, c.rows.Close)
+	c.Columns, c.releases, c.closers = c.rows.Columns, append(c.releases, c.rows.Stop), append(c.closers, c.rows.Close)
 	return nil
 }
 
-// Next returns the next rows, or nil at the end.
-func (c *Cursor) Next() (*duck.Chunk, error) {
-	chunk, err := c.rows.NextChunk()
-	if err = errors.Join(err, c.ctx.Err()); err != nil {
-		return nil, c.engine.classify(c.ctx, err)
+// enter sets the query's limits, and waits for its turn.
+func (c *Cursor) enter(r Request) (*duck.Session, error) {
+	e := c.engine
+	db, err := e.open()
+	if err != nil {
+		return nil, err
 	}
-	return chunk, nil
+	c.maxBytes = min(int64(e.options.MaxResultSize), e.resultBytes)
+	if limit := r.Variables.MaxResultBytes; limit > 0 {
+		c.maxBytes = min(c.maxBytes, limit)
+	}
+	timeout, setting := time.Duration(e.options.Timeout), "query.timeout"
+	if limit := r.Variables.Timeout; limit > 0 && limit < timeout {
+		timeout, setting = limit, "timeoutMs"
+	}
+	ctx, cancel := context.WithCancelCause(c.ctx)
+	ctx, stopTimer := context.WithTimeoutCause(ctx, timeout, errorf(Timeout, "the query did not finish in %v; narrow it or raise %s", timeout, setting))
+	unwatch := context.AfterFunc(e.closing, func() { cancel(nil) })
+	c.ctx, c.closers = ctx, []func(){e.running.Done, func() { cancel(nil); stopTimer(); unwatch() }}
+
+	t := &ticket{Running{ID: e.nextID(), ClientQueryID: r.Variables.ClientQueryID, SQL: r.SQL, Since: c.since}, cancel}
+	if r.User != nil {
+		t.User = r.User.Name
+	}
+	c.stats.ID, c.releases = t.ID, []func(){func() { e.leave(t) }}
+	if err := e.admit(ctx, t); err != nil {
+		return nil, err
+	}
+	return db.Session(ctx)
+}
+
+// end stops the query, unless it has ended, and returns why it did.
+func (c *Cursor) end(cause error) error {
+	if !c.ended {
+		if c.ended = true; cause != nil {
+			c.failure = c.engine.classify(c.ctx, cause)
+		}
+		for _, release := range slices.Backward(c.releases) {
+			release()
+		}
+		c.releases = nil
+		if !c.describes || c.failure != nil {
+			c.engine.count(c.since, c.failure)
+		}
+	}
+	if c.failure != nil {
+		return c.failure
+	}
+	return nil
+}
+
+// Next returns the next rows, or nil at the end. They are valid until the next call, or Close.
+func (c *Cursor) Next() (*duck.Chunk, error) { return advance(c, (*duck.Rows).NextChunk) }
+
+// NextArrow returns the next rows, or nil at the end. The caller releases them.
+func (c *Cursor) NextArrow() (arrow.RecordBatch, error) { return advance(c, (*duck.Rows).NextArrow) }
+
+func advance[T comparable](c *Cursor, next func(*duck.Rows) (T, error)) (none T, _ error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ended || c.ctx.Err() != nil {
+		return none, c.end(c.ctx.Err())
+	}
+	rows, err := next(c.rows)
+	if rows == none { // An interrupt may look like the end.
+		return none, c.end(errors.Join(err, c.ctx.Err()))
+	}
+	return rows, nil
+}
+
+// ArrowSchema returns the schema of NextArrow's batches.
+func (c *Cursor) ArrowSchema() (*arrow.Schema, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	schema, err := c.rows.ArrowSchema()
+	if err == nil {
+		return schema, nil
+	}
+	if failure := c.end(err); failure != nil {
+		return nil, failure
+	}
+	return nil, c.engine.classify(c.ctx, err)
+}
+
+// Hold counts bytes that the caller adds to a buffer for the result, until Close. If there is no room for them, the query fails.
+func (c *Cursor) Hold(sizeBytes int64) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var refusal *Error
+	if c.heldBytes+sizeBytes > c.maxBytes {
+		refusal = errorf(TooLarge, "the result is larger than %v; add a LIMIT, select fewer columns, stream it or raise %s", unit.Bytes(c.maxBytes), c.sizeSetting())
+	} else if refusal = c.engine.hold(sizeBytes); refusal == nil {
+		c.heldBytes += sizeBytes
+		return nil
+	}
+	_ = c.end(refusal)
+	return refusal
+}
+
+func (c *Cursor) sizeSetting() string {
+	switch c.maxBytes {
+	case int64(c.engine.options.MaxResultSize):
+		return "query.max_result_size"
+	case c.engine.resultBytes:
+		return "memory.limit"
+	}
+	return "maxQueryResponseSizeBytes"
 }
 
 // Stats are whole from the start.
@@ -71,8 +189,12 @@ func (c *Cursor) Stats() Stats { return c.stats }
 
 // Close ends the query. It may be called again.
 func (c *Cursor) Close() {
-	for i := len(c.closers) - 1; i >= 0; i-- {
-		c.closers[i]()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_ = c.end(c.ctx.Err())
+	_ = c.engine.hold(-c.heldBytes)
+	for _, closer := range slices.Backward(c.closers) {
+		closer()
 	}
-	c.closers = nil
+	c.heldBytes, c.closers = 0, nil
 }

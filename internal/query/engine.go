@@ -7,8 +7,9 @@ package query
 
 import (
 	"context"
-	"errors"
+	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tarnstream/tarn/internal/access"
@@ -32,17 +33,26 @@ type Settings struct {
 	Timeout unit.Duration `yaml:"timeout"`
 	// MaxResultSize bounds the memory that one result takes.
 	MaxResultSize unit.Bytes `yaml:"max_result_size"`
+	// MaxConcurrent queries run at once, and MaxQueued more wait.
+	MaxConcurrent int `yaml:"max_concurrent"`
+	MaxQueued     int `yaml:"max_queued"`
+	// MaxSpillSize bounds the disk that all queries take.
+	MaxSpillSize unit.Bytes `yaml:"max_spill_size"`
 }
 
 // DefaultSettings returns the settings of an empty configuration.
 func DefaultSettings() Settings {
-	return Settings{Timeout: unit.Duration(time.Minute), MaxResultSize: 256 << 20}
+	return Settings{
+		Timeout: unit.Duration(time.Minute), MaxResultSize: 256 << 20, MaxSpillSize: 16 << 30,
+		// More than the cores, since a query also waits: for files, for its source and for its reader.
+		MaxConcurrent: max(8, 2*runtime.GOMAXPROCS(0)), MaxQueued: 256,
+	}
 }
 
 // Options configure an Engine. A setting that is not positive takes its default.
 type Options struct {
 	Settings
-	MemoryBytes int64    // For DuckDB's joins, sorts and aggregates.
+	MemoryBytes int64    // For DuckDB's joins, sorts and aggregates, and for buffered results.
 	TempDir     string   // Where those spill.
 	ReadDirs    []string // Hold every file of every table.
 }
@@ -67,21 +77,33 @@ type Engine struct {
 	close   context.CancelFunc
 	running sync.WaitGroup
 
-	mu sync.Mutex
-	db *duck.DB // Opened by the first query, so that a node that only ingests pays nothing.
+	resultBytes int64         // The part of MemoryBytes for buffered results.
+	slots       chan struct{} // Holds a token for each running query.
+	lastID      atomic.Int64
+
+	mu      sync.Mutex
+	tickets map[*ticket]struct{}
+	load    Load
+	db      *duck.DB // Opened by the first query, so that a node that only ingests pays nothing.
 }
 
 // New returns an engine over tables.
 func New(tables Tables, o Options) *Engine {
-	if o.Timeout <= 0 {
-		o.Timeout = DefaultSettings().Timeout
-	}
-	if o.MaxResultSize <= 0 {
-		o.MaxResultSize = DefaultSettings().MaxResultSize
-	}
-	e := &Engine{tables: tables, options: o}
+	d := DefaultSettings()
+	o.Timeout, o.MaxResultSize, o.MaxSpillSize = positiveOr(o.Timeout, d.Timeout), positiveOr(o.MaxResultSize, d.MaxResultSize), positiveOr(o.MaxSpillSize, d.MaxSpillSize)
+	o.MaxConcurrent, o.MaxQueued = positiveOr(o.MaxConcurrent, d.MaxConcurrent), positiveOr(o.MaxQueued, d.MaxQueued)
+	e := &Engine{tables: tables, options: o, slots: make(chan struct{}, o.MaxConcurrent), tickets: map[*ticket]struct{}{}, load: newLoad()}
+	e.resultBytes = positiveOr(o.MemoryBytes/4, 4*int64(o.MaxResultSize))
+	e.lastID.Store(time.Now().UnixMicro()) // So that an id from before a restart cancels nothing.
 	e.closing, e.close = context.WithCancel(context.Background())
 	return e
+}
+
+func positiveOr[T ~int | ~int64](value, otherwise T) T {
+	if value > 0 {
+		return value
+	}
+	return otherwise
 }
 
 // Close cancels the running queries, waits for them, and frees DuckDB.
@@ -99,23 +121,27 @@ func (e *Engine) Close() {
 
 // Query runs one statement. Every error is an *Error.
 func (e *Engine) Query(ctx context.Context, sql string) (*Result, error) {
-	db, err := e.enter()
+	c, err := e.Start(ctx, Request{SQL: sql, User: access.Anyone()})
 	if err != nil {
-		return nil, e.classify(ctx, err)
+		return nil, err
 	}
-	defer e.running.Done()
-	ctx, cancel := context.WithTimeoutCause(ctx, time.Duration(e.options.Timeout), errTimeout)
-	defer cancel()
-	defer context.AfterFunc(e.closing, cancel)()
-
-	result, err := e.run(ctx, db, sql)
-	if err != nil {
-		return nil, e.classify(ctx, err)
+	defer c.Close()
+	stats := c.Stats()
+	result := &Result{Columns: c.Columns, Tables: stats.Tables, TableRows: stats.TableRows, FilesRead: stats.SegmentsRead, FilesSkipped: stats.Segments - stats.SegmentsRead}
+	for {
+		chunk, err := c.Next()
+		if chunk == nil {
+			return result, err
+		}
+		if err := c.Hold(int64(32 * chunk.Rows * len(c.Columns))); err != nil {
+			return nil, err
+		}
+		result.Rows = append(result.Rows, chunk.Values()...)
 	}
-	return result, nil
 }
 
-func (e *Engine) enter() (*duck.DB, error) {
+// open counts one more query as running, unless it fails.
+func (e *Engine) open() (*duck.DB, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if err := e.closing.Err(); err != nil {
@@ -123,7 +149,7 @@ func (e *Engine) enter() (*duck.DB, error) {
 	}
 	if e.db == nil {
 		o := e.options
-		db, err := duck.Open(duck.Options{Namespace: Namespace, MemoryBytes: o.MemoryBytes, TempDir: o.TempDir, ReadDirs: o.ReadDirs})
+		db, err := duck.Open(duck.Options{Namespace: Namespace, MemoryBytes: o.MemoryBytes - e.resultBytes, TempDir: o.TempDir, SpillBytes: int64(o.MaxSpillSize), ReadDirs: o.ReadDirs})
 		if err != nil {
 			return nil, err
 		}
@@ -131,41 +157,4 @@ func (e *Engine) enter() (*duck.DB, error) {
 	}
 	e.running.Add(1)
 	return e.db, nil
-}
-
-func (e *Engine) run(ctx context.Context, db *duck.DB, sql string) (*Result, error) {
-	session, err := db.Session(ctx)
-	if err != nil {
-		return nil, err
-	}
-	pinned := &pinned{}
-	defer pinned.release()
-	defer session.Release()
-	statement, err := check(session, sql)
-	if err != nil {
-		return nil, err
-	}
-	if err := e.pin(ctx, pinned, session, statement, Request{SQL: sql, User: access.Anyone()}); err != nil {
-		return nil, err
-	}
-	stats, counts := pinned.stats, statement.onlyCounts()
-	result := &Result{Tables: stats.Tables, TableRows: stats.TableRows, FilesRead: stats.SegmentsRead, FilesSkipped: stats.Segments - stats.SegmentsRead}
-	rows, err := session.Query(sql)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	result.Columns = rows.Columns
-	for budget := int64(e.options.MaxResultSize); ; {
-		chunk, err := rows.Next(&budget)
-		if err = errors.Join(err, ctx.Err()); err != nil || len(chunk) == 0 {
-			return result, err
-		}
-		if counts {
-			for i := range chunk[0] {
-				chunk[0][i] = result.TableRows
-			}
-		}
-		result.Rows = append(result.Rows, chunk...)
-	}
 }

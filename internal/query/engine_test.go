@@ -94,7 +94,7 @@ func TestMacrosThatReadDuckDBAreDenied(t *testing.T) {
 		AND regexp_matches(macro_definition, 'duckdb_|pragma_|` + strings.Join(duck.DeniedFunctions, "|") + "')")
 	f.must(err)
 	defer rows.Close()
-	macros, err := rows.Next(new(int64(1 << 20)))
+	macros, err := rows.All()
 	if err != nil || len(macros) == 0 {
 		t.Fatal(macros, err)
 	}

@@ -23,6 +23,7 @@ const (
 	Timeout                     // It ran out of time.
 	Canceled                    // Its caller went away, or the engine closed.
 	TooLarge                    // It, its result or its working memory passed a limit.
+	Busy                        // There is no room for it now; it may work later.
 )
 
 // Error is a failed query. Its message is for the person who wrote the query.
@@ -37,8 +38,6 @@ func errorf(reason Reason, format string, args ...any) *Error {
 	return &Error{reason, fmt.Sprintf(format, args...)}
 }
 
-var errTimeout = errors.New("query.timeout passed")
-
 // DuckDB has no class for these.
 var unknownColumn = regexp.MustCompile(`Referenced column|does not have a column|Could not find key|^Column .* (not found|does not exist)`)
 
@@ -46,17 +45,16 @@ func (e *Engine) classify(ctx context.Context, err error) *Error {
 	if known, ok := errors.AsType[*Error](err); ok {
 		return known
 	}
+	cause, told := errors.AsType[*Error](context.Cause(ctx))
 	switch {
 	case e.closing.Err() != nil:
 		return errorf(Canceled, "the query was canceled: tarn is shutting down")
-	case errors.Is(context.Cause(ctx), errTimeout):
-		return errorf(Timeout, "the query did not finish in %v; narrow it or raise query.timeout", e.options.Timeout)
+	case told:
+		return cause
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return errorf(Timeout, "the query did not finish before its request's deadline")
 	case ctx.Err() != nil:
 		return errorf(Canceled, "the query was canceled")
-	case errors.Is(err, duck.ErrTooLarge):
-		return errorf(TooLarge, "the result is larger than %v; add a LIMIT, select fewer columns or raise query.max_result_size", e.options.MaxResultSize)
 	}
 	reason := Execution
 	if cause, ok := errors.AsType[*duck.Error](err); ok {
