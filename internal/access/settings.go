@@ -53,8 +53,8 @@ func (a Account) Validate() error {
 		return fmt.Errorf("%s has no password or token; set one, and if it comes from a variable, check that it is not empty", a.Name)
 	}
 	for _, pattern := range a.Tables {
-		if _, err := path.Match(pattern, ""); err != nil || pattern == "" || strings.Contains(pattern, ",") || pattern != strings.TrimSpace(pattern) {
-			return fmt.Errorf("tables: %q is not a table's name or a glob; write one such as orders or \"shop_*\"", pattern)
+		if _, err := path.Match(pattern, ""); err != nil || pattern == "" || strings.ContainsAny(pattern, ".,;% ") || !isPrintable(pattern) {
+			return fmt.Errorf("tables: %q is not a table's name or a glob; write tables, not topics, such as orders or \"shop_*\"", pattern)
 		}
 	}
 	for _, token := range a.tokens() {

@@ -2,7 +2,9 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,6 +16,7 @@ import (
 	"time"
 
 	"github.com/tarnstream/tarn/internal/ingest"
+	"github.com/tarnstream/tarn/internal/secure"
 )
 
 const statusTimeout = time.Minute
@@ -25,20 +28,20 @@ type Client struct {
 }
 
 // NewClient returns a client of the node at a URL, or at HOST:PORT.
-func NewClient(server string) (*Client, error) {
-	if !strings.Contains(server, "://") {
-		server = "http://" + server
-	}
-	base, err := url.Parse(server)
-	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
-		return nil, errors.New("the server is not an HTTP address; write one such as http://127.0.0.1:8099")
+func NewClient(server string, login Login) (*Client, error) {
+	base, err := parseServer(server, &login)
+	if err != nil {
+		return nil, err
 	}
 	transport := &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+		TLSClientConfig:     login.TLS,
 		TLSHandshakeTimeout: 10 * time.Second,
 	}
-	return &Client{base, &http.Client{Transport: transport}}, nil
+	if !login.Direct {
+		transport.Proxy = http.ProxyFromEnvironment
+	}
+	return &Client{base, &http.Client{Transport: signer{transport, base, login}}}, nil
 }
 
 // Close drops the client's idle connections.
@@ -63,7 +66,7 @@ func (c *Client) call(ctx context.Context, method, path string, body, reply any)
 	decoder := json.NewDecoder(answer)
 	decoder.UseNumber()
 	if err := decoder.Decode(reply); err != nil {
-		return fmt.Errorf("read the answer of %s to %s %s: %w", c.base.Redacted(), method, path, err)
+		return fmt.Errorf("read the answer of %s to %s %s: %w", c.base, method, path, err)
 	}
 	return nil
 }
@@ -88,7 +91,7 @@ func (c *Client) open(ctx context.Context, method, path string, body any) (io.Re
 	if ctx.Err() != nil && err != nil {
 		return nil, context.Cause(ctx)
 	} else if err != nil {
-		return nil, fmt.Errorf("no answer from tarn at %s: %w; check that it is running", c.base.Redacted(), errors.Unwrap(err))
+		return nil, c.unanswered(errors.Unwrap(err))
 	}
 	if resp.StatusCode == http.StatusOK {
 		return resp.Body, nil
@@ -98,12 +101,31 @@ func (c *Client) open(ctx context.Context, method, path string, body any) (io.Re
 		errorBody
 		QueryResponse
 	}
-	_ = json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&refusal) // Any other body leaves it empty.
-	if refusal.Error != "" {
+	text, _ := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
+	_ = json.Unmarshal(text, &refusal) // Any other body leaves it empty.
+	switch {
+	case resp.StatusCode == http.StatusUnauthorized:
+		return nil, fmt.Errorf("%s: %s; set TARN_TOKEN, or TARN_USER and TARN_PASSWORD", c.base, cmp.Or(refusal.Error, resp.Status))
+	case bytes.Contains(text, []byte("HTTP request to an HTTPS server")):
+		return nil, fmt.Errorf("%s has TLS; write https:// in its address", c.base)
+	case refusal.Error != "":
 		return nil, errors.New(refusal.Error)
-	}
-	if len(refusal.Exceptions) > 0 {
+	case len(refusal.Exceptions) > 0:
 		return nil, &refusal.Exceptions[0]
 	}
-	return nil, fmt.Errorf("%s answered %s %s with %s; check that it is a tarn node", c.base.Redacted(), method, path, resp.Status)
+	return nil, fmt.Errorf("%s answered %s %s with %s; check that it is a tarn node", c.base, method, path, resp.Status)
+}
+
+// unanswered words the failure of a request that got no answer.
+func (c *Client) unanswered(err error) error {
+	advice := "check that it is running"
+	switch _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); {
+	case untrusted:
+		advice = "use a name that its certificate has, and give its authority with --ca-file or TARN_CA_FILE"
+	case secure.RefusesCertificate(err):
+		advice = "give a client certificate that it trusts, with TARN_CERT_FILE and TARN_KEY_FILE"
+	case errors.Is(err, http.ErrSchemeMismatch):
+		advice = "it has no TLS, so write http:// in its address"
+	}
+	return fmt.Errorf("no answer from tarn at %s: %w; %s", c.base, err, advice)
 }

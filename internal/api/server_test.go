@@ -30,7 +30,7 @@ func TestStatusOverASocketAndInProcess(t *testing.T) {
 	}
 	handler := NewHandler(fixedStatus{}, nil)
 	server := Serve(listener, handler, directory(t), nil, slog.New(slog.DiscardHandler))
-	remote, err := NewClient(server.URL())
+	remote, err := NewClient(server.URL(), Login{})
 	if err != nil {
 		t.Fatal(err)
 	}

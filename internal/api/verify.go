@@ -1,7 +1,6 @@
 package api
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -184,32 +183,18 @@ func (c *Client) Verify(ctx context.Context, request VerifyRequest, progress fun
 		return nil, err
 	}
 	defer cancel()
-	payload, err := json.Marshal(request)
+	answer, err := c.open(ctx, http.MethodPost, "/verify", request)
 	if err != nil {
 		return nil, err
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.base.JoinPath("/verify").String(), bytes.NewReader(payload))
-	if err != nil {
-		return nil, err
-	}
-	req.Header.Set("Content-Type", "application/json")
-	resp, err := c.http.Do(req)
-	if err != nil && ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	} else if err != nil {
-		return nil, fmt.Errorf("no answer from tarn at %s: %w; check that it is running", c.base.Redacted(), errors.Unwrap(err))
-	}
-	defer func() { _ = resp.Body.Close() }()
-	// A refusal's body has the shape of an error line.
-	for decoder := json.NewDecoder(resp.Body); ; {
+	defer func() { _ = answer.Close() }()
+	for decoder := json.NewDecoder(answer); ; {
 		var line verifyLine
 		switch err := decoder.Decode(&line); {
 		case err != nil && ctx.Err() != nil:
 			return nil, context.Cause(ctx)
-		case line.Error == "" && resp.StatusCode != http.StatusOK:
-			return nil, fmt.Errorf("%s answered POST /verify with %s; check that it is a tarn node", c.base.Redacted(), resp.Status)
 		case err != nil:
-			return nil, fmt.Errorf("tarn at %s stopped answering before its verdict: %w; verify again", c.base.Redacted(), err)
+			return nil, fmt.Errorf("tarn at %s stopped answering before its verdict: %w; verify again", c.base, err)
 		case line.Error != "":
 			return nil, errors.New(line.Error)
 		case line.Result != nil:

@@ -73,6 +73,7 @@ func newRootCommand() *cobra.Command {
 		newReingestCommand(g),
 		newVerifyCommand(g),
 		newValidateCommand(g),
+		newPasswordCommand(),
 		newVersionCommand(),
 	)
 	return root

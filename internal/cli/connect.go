@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -37,10 +38,7 @@ func (g *globals) connect(cmd *cobra.Command) (*api.Client, func(), error) {
 func (g *globals) find(cmd *cobra.Command) (_ *api.Client, cfg config.Config, err error) {
 	url := g.server
 	if !cmd.Flags().Changed("server") {
-		if cfg, err = g.load(cmd); err != nil {
-			return nil, cfg, err
-		}
-		if url, err = node.Find(cmd.Context(), cfg.DataDir); err != nil {
+		if url, cfg, err = g.locate(cmd); err != nil {
 			return nil, cfg, err
 		}
 		if url == "" {
@@ -48,14 +46,40 @@ func (g *globals) find(cmd *cobra.Command) (_ *api.Client, cfg config.Config, er
 			return nil, cfg, err
 		}
 	}
-	client, err := api.NewClient(url)
+	login, err := g.login(cfg.DataDir)
 	if err != nil {
 		return nil, cfg, usageError(err)
+	}
+	client, err := api.NewClient(url, login)
+	if err != nil {
+		return nil, cfg, usageError(err)
+	}
+	if client.ExposesCredentials() {
+		cmd.PrintErrln("The credentials cross the network without TLS; give the node a certificate, and write https://.")
 	}
 	if len(g.brokers)+len(g.registry) > 0 {
 		cmd.PrintErrln("The running node uses its own brokers and registry, not those of --brokers and --registry.")
 	}
 	return client, cfg, nil
+}
+
+// locate returns the URL of the node that runs in the data directory, or "". The node's secrets
+// are seldom in the shell of whoever asks it, so unset variables matter only if none runs.
+func (g *globals) locate(cmd *cobra.Command) (string, config.Config, error) {
+	cfg, loadErr := g.load(cmd)
+	if errors.Is(loadErr, config.ErrUnset) {
+		if cfg.DataDir = g.dataDir; cfg.DataDir == "" {
+			cfg.DataDir = config.DataDirOf(g.configPath)
+		}
+	}
+	if loadErr != nil && (cfg.DataDir == "" || !errors.Is(loadErr, config.ErrUnset)) {
+		return "", cfg, loadErr
+	}
+	url, err := node.Find(cmd.Context(), cfg.DataDir)
+	if url == "" && err == nil {
+		err = loadErr
+	}
+	return url, cfg, err
 }
 
 // recall fills in what the last run in the data directory was told by flags. Today's flags still win.

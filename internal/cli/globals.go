@@ -14,6 +14,7 @@ type globals struct {
 	configPath string
 	dataDir    string
 	server     string
+	caFile     string
 	brokers    []string
 	registry   []string
 }
@@ -23,6 +24,7 @@ func (g *globals) bind(root *cobra.Command) {
 	flags.StringVarP(&g.configPath, "config", "c", "tarn.yaml", "configuration `file`")
 	flags.StringVar(&g.dataDir, "data-dir", "", "data `directory` (default: data_dir in the file, or ./tarn-data)")
 	flags.StringVar(&g.server, "server", "", "`URL` of the node to ask (default: the one in the data directory)")
+	flags.StringVar(&g.caFile, "ca-file", "", "`file` of the authority that signed the certificate of --server (default: $TARN_CA_FILE)")
 	flags.StringSliceVar(&g.brokers, "brokers", nil, "Kafka brokers, as `HOST:PORT`,...")
 	flags.StringSliceVar(&g.registry, "registry", nil, "schema registry `URL`")
 }

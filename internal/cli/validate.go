@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/tarnstream/tarn/internal/access"
 )
 
 func newValidateCommand(g *globals) *cobra.Command {
@@ -36,8 +38,22 @@ func newValidateCommand(g *globals) *cobra.Command {
 					out.WriteString(describeForward(cfg, p))
 				}
 			}
+			for _, user := range cfg.Users {
+				out.WriteString(describeUser(user))
+			}
 			_, err = fmt.Fprint(cmd.OutOrStdout(), out.String())
 			return err
 		},
 	}
+}
+
+func describeUser(user access.Account) string {
+	if user.Role == access.Admin {
+		return fmt.Sprintf("User %s is an admin.\n", user.Name)
+	}
+	reads := cmp.Or(strings.Join(user.Tables, ", "), "no table")
+	if user.Metrics {
+		reads += ", and the metrics"
+	}
+	return fmt.Sprintf("User %s reads %s.\n", user.Name, reads)
 }

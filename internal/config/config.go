@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/tarnstream/tarn/internal/access"
@@ -25,6 +26,8 @@ import (
 )
 
 const (
+	defaultDataDir = "tarn-data"
+
 	maxFileBytes   unit.Bytes = 1 << 20
 	minMemoryBytes unit.Bytes = 128 << 20
 )
@@ -49,7 +52,7 @@ type Config struct {
 // Default returns the configuration of an empty file.
 func Default() Config {
 	return Config{
-		DataDir: "tarn-data",
+		DataDir: defaultDataDir,
 		Memory:  Memory{Limit: max(availableMemory(os.DirFS("/"))/2, minMemoryBytes)},
 		Catalog: catalog.DefaultSettings(),
 		Query:   query.DefaultSettings(),
@@ -58,17 +61,9 @@ func Default() Config {
 
 // Load reads a file over the defaults. Relative paths in it start at its directory.
 func Load(path string) (Config, error) {
-	file, err := os.Open(path)
+	data, err := readFile(path)
 	if err != nil {
 		return Config{}, err
-	}
-	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, int64(maxFileBytes)+1))
-	if err != nil {
-		return Config{}, err
-	}
-	if len(data) > int(maxFileBytes) {
-		return Config{}, fmt.Errorf("%s is larger than %s, the most that a configuration file may be", path, maxFileBytes)
 	}
 	cfg, err := parse(data, filepath.Dir(path), os.LookupEnv)
 	if err != nil {
@@ -76,6 +71,40 @@ func Load(path string) (Config, error) {
 	}
 	cfg.DataDir, err = resolve(filepath.Dir(path), cfg.DataDir)
 	return cfg, err
+}
+
+// DataDirOf reads only the data directory of a file, and returns "" if even that fails.
+func DataDirOf(path string) string {
+	data, _ := readFile(path) // A file that cannot be read has no document.
+	root, _ := parseYAML(data)
+	if root == nil {
+		return ""
+	}
+	d, dir := decoder{lookupEnv: os.LookupEnv}, defaultDataDir
+	entries, err := d.entries(root, place{})
+	if i := slices.IndexFunc(entries, func(e entry) bool { return e.key == "data_dir" }); i >= 0 {
+		err = d.decode(entries[i].value, reflect.ValueOf(&dir).Elem(), place{})
+	}
+	if err == nil {
+		dir, err = resolve(filepath.Dir(path), dir)
+	}
+	if err != nil {
+		return ""
+	}
+	return dir
+}
+
+func readFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	data, err := io.ReadAll(io.LimitReader(file, int64(maxFileBytes)+1))
+	if len(data) > int(maxFileBytes) {
+		return nil, fmt.Errorf("%s is larger than %s, the most that a configuration file may be", path, maxFileBytes)
+	}
+	return data, err
 }
 
 func parse(data []byte, dir string, lookupEnv func(string) (string, bool)) (Config, error) {

@@ -114,7 +114,7 @@ func (d *decoder) scalar(n *yaml.Node, at place) (string, error) {
 	case n.Kind != yaml.ScalarNode:
 		return "", at.errorf("expected one value, but found %s", describe(n))
 	case n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!"):
-		return "", at.errorf("the tag %s means nothing here; a value that starts with ! needs quotes", n.Tag)
+		return "", at.errorf("a YAML tag means nothing here; a value that starts with ! needs quotes")
 	case n.Style == 0 && strings.TrimLeft(n.Value, "“”„‘’") != n.Value:
 		return "", at.errorf("%s", curlyQuotes)
 	}
@@ -223,7 +223,9 @@ func (d *decoder) fillStruct(n *yaml.Node, v reflect.Value, at place) error {
 	var overrides []entry
 	for _, e := range entries {
 		field, known := fields[e.key]
-		if !known {
+		if !known && isNull(e.value) && n.Style&yaml.FlowStyle != 0 { // It may be the rest of a password.
+			return place{e.at.line, at.path}.errorf("an entry inside { } is not a key and its value; put a space after each colon, and quotes around a value that holds a comma")
+		} else if !known {
 			return place{e.at.line, at.path}.errorf("%s", unknownKey(e.key, v))
 		}
 		if field.Kind() == reflect.Map && inlined[field.Type().Elem()].IsValid() && !isNull(e.value) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -49,8 +50,9 @@ func parseYAML(data []byte) (*yaml.Node, error) {
 }
 
 var (
-	pastedSpace = regexp.MustCompile(`^[^#"']*[\x{a0}\x{202f}\x{200b}\x{feff}]`)
-	syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+	pastedSpace  = regexp.MustCompile(`^[^#"']*[\x{a0}\x{202f}\x{200b}\x{feff}]`)
+	unknownAlias = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
+	syntaxError  = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 
 	// syntaxCauses are mistakes that the parser reports obscurely, or on another line.
 	syntaxCauses = []struct {
@@ -78,8 +80,15 @@ func explainSyntax(err error, lines []string) error {
 			}
 		}
 	}
+	if alias := unknownAlias.FindStringSubmatch(parts[2]); alias != nil { // Its name may be a password.
+		at := slices.IndexFunc(lines, func(line string) bool { return strings.Contains(line, "*"+alias[1]) })
+		return place{line: max(at+1, 1)}.errorf("the alias has no anchor before it; a value that starts with * needs quotes")
+	}
 	return place{line: max(reported, 1)}.errorf("not valid YAML: %s", parts[2])
 }
+
+// ErrUnset marks a file that names an environment variable which is not set.
+var ErrUnset = errors.New("is not set")
 
 var variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
@@ -106,7 +115,7 @@ func expand(text string, lookupEnv func(string) (string, bool)) (string, error) 
 		if value == "" && hasFallback {
 			value = fallback
 		} else if !set {
-			return "", fmt.Errorf("the environment variable %s is not set; set it, or write ${%s:-default}", name, name)
+			return "", fmt.Errorf("the environment variable %s %w; set it, or write ${%s:-default}", name, ErrUnset, name)
 		}
 		out.WriteString(value)
 		text = rest
