@@ -9,9 +9,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
@@ -71,8 +73,17 @@ func (c *Client) call(ctx context.Context, method, path string, body, reply any)
 	return nil
 }
 
-// open sends body, unless it is nil, and returns the answer if it is not a refusal. The path may have a query string.
+// open returns the body of send's answer.
 func (c *Client) open(ctx context.Context, method, path string, body any) (io.ReadCloser, error) {
+	response, err := c.send(ctx, method, path, body, nil)
+	if err != nil {
+		return nil, err
+	}
+	return response.Body, nil
+}
+
+// send sends body, unless it is nil, and returns the answer if it is not a refusal. The path may have a query string.
+func (c *Client) send(ctx context.Context, method, path string, body any, header http.Header) (*http.Response, error) {
 	var payload bytes.Buffer
 	if body != nil {
 		if err := json.NewEncoder(&payload).Encode(body); err != nil {
@@ -86,6 +97,7 @@ func (c *Client) open(ctx context.Context, method, path string, body any) (io.Re
 	if err != nil {
 		return nil, err
 	}
+	maps.Copy(req.Header, header)
 	req.Header.Set("Content-Type", "application/json")
 	resp, err := c.http.Do(req)
 	if ctx.Err() != nil && err != nil {
@@ -94,7 +106,7 @@ func (c *Client) open(ctx context.Context, method, path string, body any) (io.Re
 		return nil, c.unanswered(errors.Unwrap(err))
 	}
 	if resp.StatusCode == http.StatusOK {
-		return resp.Body, nil
+		return resp, nil
 	}
 	defer func() { _ = resp.Body.Close() }()
 	var refusal struct {
@@ -103,11 +115,13 @@ func (c *Client) open(ctx context.Context, method, path string, body any) (io.Re
 	}
 	text, _ := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
 	_ = json.Unmarshal(text, &refusal) // Any other body leaves it empty.
-	switch {
+	switch code, err := strconv.Atoi(resp.Header.Get(pinotCodeHeader)); {
 	case resp.StatusCode == http.StatusUnauthorized:
 		return nil, fmt.Errorf("%s: %s; set TARN_TOKEN, or TARN_USER and TARN_PASSWORD", c.base, cmp.Or(refusal.Error, resp.Status))
 	case bytes.Contains(text, []byte("HTTP request to an HTTPS server")):
 		return nil, fmt.Errorf("%s has TLS; write https:// in its address", c.base)
+	case refusal.Error != "" && err == nil:
+		return nil, &QueryException{code, refusal.Error}
 	case refusal.Error != "":
 		return nil, errors.New(refusal.Error)
 	case len(refusal.Exceptions) > 0:

@@ -34,7 +34,7 @@ type Ingester interface {
 // NewHandler returns every route. It refuses a request that did not come through Serve or a local client.
 func NewHandler(ingester Ingester, engine *query.Engine) http.Handler {
 	routes := newRouter()
-	routes.handle("POST /query/sql", anyUser, newQueryHandler(engine))
+	routeQueries(routes, engine)
 	routes.handle("GET /status", anyUser, newStatusHandler(ingester))
 	routeOperations(routes, ingester)
 	routeLetters(routes, ingester)

@@ -2,10 +2,12 @@ package api
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/tarnstream/tarn/internal/access"
 )
@@ -22,7 +24,7 @@ type localTransport struct{ handler http.Handler }
 func (t localTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancel(access.With(r.Context(), access.Anyone()))
 	reader, writer := io.Pipe()
-	w := &pipedWriter{PipeWriter: writer, header: http.Header{}, begun: make(chan *http.Response, 1)}
+	w := &pipedWriter{PipeWriter: writer, header: http.Header{}, trailer: http.Header{}, begun: make(chan *http.Response, 1)}
 	body := &pipedBody{PipeReader: reader, cancel: cancel, served: make(chan struct{})}
 	request := r.Clone(ctx)
 	if request.Body == nil {
@@ -30,9 +32,8 @@ func (t localTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	go func() {
 		defer close(body.served)
+		defer func() { w.end(recover()) }()
 		t.handler.ServeHTTP(w, request)
-		w.WriteHeader(http.StatusOK)
-		_ = writer.Close()
 	}()
 	// This outlasts the request's context on purpose: a cancelled handler commits, and then says how far it got.
 	response := <-w.begun
@@ -42,9 +43,9 @@ func (t localTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 
 type pipedWriter struct {
 	*io.PipeWriter
-	header http.Header
-	begun  chan *http.Response
-	sent   bool
+	header, trailer http.Header
+	begun           chan *http.Response
+	sent            bool
 }
 
 func (w *pipedWriter) Header() http.Header { return w.header }
@@ -52,13 +53,30 @@ func (w *pipedWriter) Header() http.Header { return w.header }
 func (w *pipedWriter) WriteHeader(status int) {
 	if !w.sent {
 		w.sent = true
-		w.begun <- &http.Response{StatusCode: status, Status: fmt.Sprintf("%d %s", status, http.StatusText(status)), Header: w.header.Clone(), ContentLength: -1}
+		w.begun <- &http.Response{StatusCode: status, Status: fmt.Sprintf("%d %s", status, http.StatusText(status)), Header: w.header.Clone(), Trailer: w.trailer, ContentLength: -1}
 	}
 }
 
 func (w *pipedWriter) Write(data []byte) (int, error) {
 	w.WriteHeader(http.StatusOK)
 	return w.PipeWriter.Write(data)
+}
+
+// end does what a server does when a handler has returned, or has panicked to abort its response.
+func (w *pipedWriter) end(panicked any) {
+	w.WriteHeader(http.StatusOK)
+	if err, _ := panicked.(error); errors.Is(err, http.ErrAbortHandler) {
+		_ = w.CloseWithError(io.ErrUnexpectedEOF)
+		return
+	} else if panicked != nil {
+		panic(panicked)
+	}
+	for name := range strings.SplitSeq(w.header.Get("Trailer"), ",") {
+		if name = strings.TrimSpace(name); w.header.Get(name) != "" {
+			w.trailer.Set(name, w.header.Get(name))
+		}
+	}
+	_ = w.Close()
 }
 
 // Flush sends the header. The pipe holds nothing back.

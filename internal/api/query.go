@@ -2,149 +2,115 @@ package api
 
 import (
 	"encoding/json"
-	"errors"
-	"io"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
-
-	"github.com/go-faster/jx"
 
 	"github.com/tarnstream/tarn/internal/query"
 )
 
-// maxQueryBodyBytes leaves room for the longest query with every byte escaped.
-const maxQueryBodyBytes = 8 * query.MaxSQLBytes
+const pinotCodeHeader = "X-Pinot-Error-Code"
 
-const pinotBadJSON = 100
-
-var pinotErrorCodes = map[query.Reason]int{
-	query.Parse: 150, query.UnknownTable: 190, query.Execution: 200, query.TooLarge: 245, query.Timeout: 250,
-	query.Canceled: 503, query.NotAllowed: 700, query.UnknownColumn: 710, query.Invalid: 720,
-}
-
-// queryRequest leaves out Pinot's other members, so that any form of them is accepted.
-type queryRequest struct {
-	SQL *string `json:"sql"`
-}
-
-// newQueryHandler answers POST /query/sql as a Pinot broker does: a query that
-// fails is still HTTP 200, because Pinot's clients drop the body of any other.
-func newQueryHandler(engine *query.Engine) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		reply := queryReply{started: time.Now(), status: http.StatusOK}
-		var request queryRequest
-		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxQueryBodyBytes))
-		if err == nil {
-			err = json.Unmarshal(body, &request)
-		}
-		switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
-		case tooLarge:
-			reply.status = http.StatusRequestEntityTooLarge
-			reply.failure = &QueryException{pinotErrorCodes[query.TooLarge], "the request is too large; a query may be " + strconv.Itoa(query.MaxSQLBytes) + " bytes long"}
-		case err != nil || request.SQL == nil:
-			reply.status = http.StatusBadRequest
-			reply.failure = &QueryException{pinotBadJSON, `the body must be JSON such as {"sql": "SELECT 1"}`}
-		default:
-			reply.result, err = engine.Query(r.Context(), *request.SQL)
-			if failed, ok := errors.AsType[*query.Error](err); ok {
-				reply.failure = &QueryException{pinotErrorCodes[failed.Reason], failed.Message}
-			}
-		}
-		reply.write(w)
-	})
-}
-
-// queryReply has a result or a failure.
-type queryReply struct {
-	started time.Time
-	status  int
-	result  *query.Result
-	failure *QueryException
-}
-
-func (q queryReply) write(w http.ResponseWriter) {
-	code := -1
-	if q.failure != nil {
-		code = q.failure.ErrorCode
-	}
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.Header().Set("X-Pinot-Error-Code", strconv.Itoa(code))
-	w.WriteHeader(q.status)
-
-	e := jx.NewStreamingEncoder(w, 32<<10)
-	e.ObjStart()
-	if q.result != nil {
-		e.FieldStart("resultTable")
-		encodeResultTable(e, q.result)
-		e.FieldStart("numRowsResultSet")
-		e.Int(len(q.result.Rows))
-		e.FieldStart("totalDocs")
-		e.Int64(q.result.TableRows)
-		e.FieldStart("numSegmentsQueried")
-		e.Int(q.result.FilesRead + q.result.FilesSkipped)
-		e.FieldStart("numSegmentsProcessed")
-		e.Int(q.result.FilesRead)
-		e.FieldStart("numSegmentsPrunedByServer")
-		e.Int(q.result.FilesSkipped)
-		encodeStrings(e, "tablesQueried", q.result.Tables)
-	}
-	e.FieldStart("exceptions")
-	e.ArrStart()
-	if q.failure != nil {
-		e.ObjStart()
-		e.FieldStart("errorCode")
-		e.Int(code)
-		e.FieldStart("message")
-		e.Str(q.failure.Message)
-		e.ObjEnd()
-	}
-	e.ArrEnd()
-	e.FieldStart("partialResult")
-	e.Bool(q.failure != nil)
+// brokerReply is a Pinot broker's response, but for its resultTable. docs/pinot.md defines each figure.
+type brokerReply struct {
+	*brokerFigures
+	Exceptions    []QueryException `json:"exceptions"`
+	PartialResult bool             `json:"partialResult"`
 	// Without both counts pinotdb reports a timeout and hides the real error.
-	e.FieldStart("numServersQueried")
-	e.Int(1)
-	e.FieldStart("numServersResponded")
-	e.Int(1)
-	e.FieldStart("timeUsedMs")
-	e.Int64(time.Since(q.started).Milliseconds())
-	e.ObjEnd()
-	_ = e.Close() // Only a client that went away makes it fail.
+	NumServersQueried   int               `json:"numServersQueried"`
+	NumServersResponded int               `json:"numServersResponded"`
+	TimeUsedMs          int64             `json:"timeUsedMs"`
+	RequestID           string            `json:"requestId,omitempty"`
+	BrokerID            string            `json:"brokerId"`
+	TraceInfo           map[string]string `json:"traceInfo"`
 }
 
-func encodeResultTable(e *jx.Encoder, result *query.Result) {
-	var names, pinotTypes, sqlTypes []string
-	for i, c := range result.Columns {
-		names, sqlTypes = append(names, c.Name), append(sqlTypes, c.SQLType)
-		pinotTypes = append(pinotTypes, pinotType(result, i))
+// brokerFigures are those of a query that has a result.
+type brokerFigures struct {
+	NumRowsResultSet            int64    `json:"numRowsResultSet"`
+	TotalDocs                   int64    `json:"totalDocs"`
+	NumDocsScanned              int64    `json:"numDocsScanned"`
+	NumEntriesScannedInFilter   int64    `json:"numEntriesScannedInFilter"`
+	NumEntriesScannedPostFilter int64    `json:"numEntriesScannedPostFilter"`
+	NumSegmentsQueried          int      `json:"numSegmentsQueried"`
+	NumSegmentsProcessed        int      `json:"numSegmentsProcessed"`
+	NumSegmentsMatched          int      `json:"numSegmentsMatched"`
+	NumConsumingSegmentsQueried int      `json:"numConsumingSegmentsQueried"`
+	NumSegmentsPrunedByBroker   int      `json:"numSegmentsPrunedByBroker"`
+	NumSegmentsPrunedByServer   int      `json:"numSegmentsPrunedByServer"`
+	MinConsumingFreshnessTimeMs int64    `json:"minConsumingFreshnessTimeMs"`
+	NumGroupsLimitReached       bool     `json:"numGroupsLimitReached"`
+	TablesQueried               []string `json:"tablesQueried"`
+	TablesCommittedOnly         []string `json:"tablesCommittedOnly"`
+}
+
+func newBrokerFigures(s query.Stats, t *resultTable) *brokerFigures {
+	f := &brokerFigures{
+		NumRowsResultSet: t.rows, TotalDocs: s.TableRows,
+		NumDocsScanned: s.RowsRead, NumEntriesScannedInFilter: s.RowsRead, NumEntriesScannedPostFilter: t.rows * int64(len(t.types)),
+		NumSegmentsQueried: s.Segments, NumSegmentsProcessed: s.SegmentsRead, NumSegmentsMatched: s.SegmentsRead,
+		NumConsumingSegmentsQueried: s.HotSegments, NumSegmentsPrunedByServer: s.Segments - s.SegmentsRead,
+		TablesQueried: append([]string{}, s.Tables...), TablesCommittedOnly: append([]string{}, s.Committed...),
 	}
-	e.ObjStart()
-	e.FieldStart("dataSchema")
-	e.ObjStart()
-	encodeStrings(e, "columnNames", names)
-	encodeStrings(e, "columnDataTypes", pinotTypes)
-	encodeStrings(e, "columnSqlTypes", sqlTypes)
-	e.ObjEnd()
-	e.FieldStart("rows")
-	e.ArrStart()
-	for _, row := range result.Rows {
-		e.ArrStart()
-		for i, value := range row {
-			encodeCell(e, pinotTypes[i], &result.Columns[i], value)
+	if !s.FreshAsOf.IsZero() {
+		f.MinConsumingFreshnessTimeMs = s.FreshAsOf.UnixMilli()
+	}
+	return f
+}
+
+func routeQueries(routes *router, engine *query.Engine) {
+	for _, method := range []string{"GET ", "POST "} {
+		routes.handle(method+"/query", anyUser, newQueryHandler(engine))
+		routes.handle(method+"/query/sql", anyUser, newQueryHandler(engine))
+		routes.handle(method+"/query/stream", anyUser, newStreamHandler(engine))
+	}
+	routes.handle("GET /queries", anyUser, newRunningHandler(engine))
+	routes.handle("DELETE /query/{id}", anyUser, newCancelHandler(engine))
+}
+
+// newQueryHandler answers as a Pinot broker does.
+func newQueryHandler(engine *query.Engine) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		started, reply := time.Now(), newBrokerReply(r)
+		var table *resultTable
+		cursor, err := startQuery(engine, w, r)
+		if err == nil {
+			defer cursor.Close() // Not before the table is sent: its memory is charged to the cursor.
+			reply.RequestID = cursor.Stats().ID
+			table, err = readResultTable(cursor)
 		}
-		e.ArrEnd()
+		reply.TimeUsedMs = time.Since(started).Milliseconds()
+		if err != nil {
+			reply.fail(w, r, failureOf(err, true))
+			return
+		}
+		reply.brokerFigures = newBrokerFigures(cursor.Stats(), table)
+		rest, _ := json.Marshal(reply) // Its types cannot fail.
+		rest[0] = ','
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set(pinotCodeHeader, "-1")
+		// Only a client that went away makes a write fail.
+		_, _ = w.Write([]byte(`{"resultTable":`))
+		table.write(w, engine.Settings().PinotColumnNames)
+		_, _ = w.Write(rest)
 	}
-	e.ArrEnd()
-	e.ObjEnd()
 }
 
-func encodeStrings(e *jx.Encoder, field string, texts []string) {
-	e.FieldStart(field)
-	e.ArrStart()
-	for _, text := range texts {
-		e.Str(text)
+func newBrokerReply(r *http.Request) *brokerReply {
+	return &brokerReply{
+		Exceptions: []QueryException{}, NumServersQueried: 1, NumServersResponded: 1,
+		BrokerID: "Broker_" + strings.ReplaceAll(r.Host, ":", "_"), TraceInfo: map[string]string{},
 	}
-	e.ArrEnd()
+}
+
+// fail is HTTP 200 unless the client asks otherwise, because Pinot's clients drop the body of any other status.
+func (b *brokerReply) fail(w http.ResponseWriter, r *http.Request, failure *queryFailure) {
+	b.Exceptions, b.PartialResult = []QueryException{failure.QueryException}, true
+	w.Header().Set(pinotCodeHeader, strconv.Itoa(failure.ErrorCode))
+	status := http.StatusOK
+	if failure.early || strings.EqualFold(r.Header.Get("Pinot-Use-Http-Status-For-Errors"), "true") {
+		status = failure.status
+	}
+	respond(w, status, b)
 }

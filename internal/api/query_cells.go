@@ -1,9 +1,10 @@
 package api
 
 import (
+	"bytes"
 	"encoding/hex"
 	"encoding/json"
-	"math"
+	"io"
 	"strconv"
 	"strings"
 
@@ -13,150 +14,167 @@ import (
 	"github.com/tarnstream/tarn/internal/query"
 )
 
-// Pinot has no date or time type, and its clients mishandle its UUID.
-var pinotScalarTypes = map[duck.Kind]string{
+// pageBytes is how much of a result is encoded before it is sent or set aside.
+const pageBytes = 64 << 10
+
+// Pinot has no date, time or interval type, and its clients mishandle its UUID. Those are STRING.
+var pinotTypes = map[duck.Kind]string{
 	duck.Bool: "BOOLEAN", duck.Int: "INT", duck.Long: "LONG", duck.Float: "FLOAT", duck.Double: "DOUBLE",
-	duck.String: "STRING", duck.Date: "STRING", duck.Time: "STRING", duck.UUID: "STRING",
 	duck.Decimal: "BIG_DECIMAL", duck.Timestamp: "TIMESTAMP", duck.TimestampTZ: "TIMESTAMP", duck.Bytes: "BYTES",
+	duck.Map: "MAP", duck.Struct: "JSON", duck.JSON: "JSON", duck.List: "JSON",
+	duck.HugeInt: "LONG", // Until a value does not fit. Every sum of integers is one, and clients expect a number.
 }
 
-func pinotType(result *query.Result, column int) string {
-	switch c := result.Columns[column]; c.Kind {
-	case duck.HugeInt: // Every sum of integers is one, and clients expect a number.
-		for _, row := range result.Rows {
-			if digits, ok := row[column].(string); ok {
-				if _, err := strconv.ParseInt(digits, 10, 64); err != nil {
-					return "BIG_DECIMAL"
-				}
-			}
-		}
-		return "LONG"
-	case duck.List:
+func columnDataType(c *duck.Column) string {
+	if c.Kind == duck.List && c.Children[0].Kind != duck.HugeInt {
 		// pinotdb takes an array for its element, which only these survive.
-		switch element := pinotScalarTypes[c.Children[0].Kind]; element {
+		switch element := columnDataType(&c.Children[0]); element {
 		case "BOOLEAN", "INT", "LONG", "FLOAT", "DOUBLE", "STRING":
 			return element + "_ARRAY"
 		}
-		return "JSON"
-	case duck.Map:
-		return "MAP"
-	case duck.Struct, duck.JSON:
-		return "JSON"
-	default:
-		return pinotScalarTypes[c.Kind]
+	}
+	if name, ok := pinotTypes[c.Kind]; ok {
+		return name
+	}
+	return "STRING"
+}
+
+// resultTable is a whole result, encoded. Pinot's shape cannot be streamed: a late error must take the place of the rows.
+type resultTable struct {
+	columns []duck.Column
+	types   []string
+	rows    int64
+	pages   [][]byte
+	page    []byte // The one being filled.
+	scratch []byte
+}
+
+// Until the last row shows whether their column is LONG or BIG_DECIMAL, a HUGEINT's digits stand as
+// hugeMark COLUMN hugeMark DIGITS hugeMark. JSON has no such byte.
+const hugeMark = 0
+
+func readResultTable(cursor *query.Cursor) (*resultTable, error) {
+	t := &resultTable{columns: cursor.Columns}
+	for i := range t.columns {
+		t.types = append(t.types, columnDataType(&t.columns[i]))
+	}
+	for {
+		chunk, err := cursor.Next()
+		if err != nil {
+			return nil, err
+		}
+		if chunk == nil {
+			return t, t.turnPage(cursor)
+		}
+		room := int(cursor.Room())
+		for row := range chunk.Rows {
+			if t.appendRow(chunk.Vectors, row, room); len(t.page) > min(pageBytes, room) {
+				if err := t.turnPage(cursor); err != nil {
+					return nil, err
+				}
+				room = int(cursor.Room())
+			}
+		}
 	}
 }
 
-// encodeCell writes a value as Pinot does. QueryResultTable.PlainCell undoes the differences from encodePlain.
-func encodeCell(e *jx.Encoder, pinotType string, c *duck.Column, value any) {
+func (t *resultTable) turnPage(cursor *query.Cursor) error {
+	if err := cursor.Hold(int64(len(t.page))); err != nil {
+		return err
+	}
+	t.pages, t.page = append(t.pages, bytes.Clone(t.page)), t.page[:0]
+	return nil
+}
+
+// appendRow gives up once the page is longer than limitBytes.
+func (t *resultTable) appendRow(vectors []duck.Vector, row, limitBytes int) {
+	if t.rows++; t.rows > 1 {
+		t.page = append(t.page, ',')
+	}
+	t.page = append(t.page, '[')
+	for i := 0; i < len(vectors) && len(t.page) <= limitBytes; i++ {
+		if i > 0 {
+			t.page = append(t.page, ',')
+		}
+		t.page = t.appendCell(t.page, i, &vectors[i], row, limitBytes)
+	}
+	t.page = append(t.page, ']')
+}
+
+// appendCell writes a value as Pinot does. QueryResultTable.PlainCell undoes the differences from AppendJSON.
+func (t *resultTable) appendCell(dst []byte, column int, v *duck.Vector, row, limitBytes int) []byte {
+	w := jx.Writer{Buf: dst}
 	switch {
-	case value == nil:
-		e.Null()
-	case pinotType == "BYTES":
-		e.Str(hex.EncodeToString(value.([]byte)))
-	case pinotType == "TIMESTAMP":
-		e.Str(pinotTimestamp(value.(string)))
-	case pinotType == "BIG_DECIMAL" || c.Kind == duck.JSON:
-		e.Str(value.(string))
-	case pinotType == "JSON":
-		e.ByteStr(plainJSON(c, value))
+	case v.IsNull(row):
+		w.Null()
+	case v.Kind == duck.Bytes:
+		return append(hex.AppendEncode(append(dst, '"'), v.Bytes(row)), '"')
+	case v.Kind == duck.Timestamp || v.Kind == duck.TimestampTZ:
+		t.scratch = v.AppendText(t.scratch[:0], row)
+		return append(appendPinotTimestamp(append(dst, '"'), t.scratch), '"')
+	case v.Kind == duck.HugeInt:
+		t.scratch = v.AppendText(t.scratch[:0], row)
+		if _, err := strconv.ParseInt(string(t.scratch), 10, 64); err != nil {
+			t.types[column] = "BIG_DECIMAL"
+		}
+		dst = strconv.AppendInt(append(dst, hugeMark), int64(column), 10)
+		return append(append(append(dst, hugeMark), t.scratch...), hugeMark)
+	case v.Kind == duck.JSON:
+		w.ByteStr(v.Bytes(row))
+	case t.types[column] == "JSON":
+		t.scratch = v.AppendJSON(t.scratch[:0], row, limitBytes)
+		w.ByteStr(t.scratch)
 	default:
-		encodePlain(e, c, value)
+		return v.AppendJSON(dst, row, limitBytes)
 	}
+	return w.Buf
 }
 
-// pinotTimestamp turns ISO 8601 into "2024-01-02 03:04:05.0".
-func pinotTimestamp(iso string) string {
-	date, clock, finite := strings.Cut(strings.TrimSuffix(iso, "Z"), "T")
+// appendPinotTimestamp turns ISO 8601 into "2024-01-02 03:04:05.0".
+func appendPinotTimestamp(dst, iso []byte) []byte {
+	date, clock, finite := bytes.Cut(bytes.TrimSuffix(iso, []byte("Z")), []byte("T"))
 	if !finite {
-		return iso
+		return append(dst, iso...)
 	}
-	clock, fraction, _ := strings.Cut(clock, ".")
-	if fraction = strings.TrimRight(fraction, "0"); fraction == "" {
-		fraction = "0"
+	dst = append(append(dst, date...), ' ')
+	if bytes.IndexByte(clock, '.') < 0 {
+		return append(append(dst, clock...), ".0"...)
 	}
-	return date + " " + clock + "." + fraction
+	return append(dst, bytes.TrimRight(clock, "0")...)
 }
 
-func plainJSON(c *duck.Column, value any) []byte {
-	var e jx.Encoder
-	encodePlain(&e, c, value)
-	return e.Bytes()
+// write stops at the first error, which only a client that went away can cause.
+func (t *resultTable) write(w io.Writer, pinotNames bool) {
+	schema := QueryDataSchema{ColumnDataTypes: t.types}
+	for _, c := range t.columns {
+		if pinotNames {
+			c.Name = strings.ReplaceAll(c.Name, "count_star()", "count(*)")
+		}
+		schema.ColumnNames, schema.ColumnSQLTypes = append(schema.ColumnNames, c.Name), append(schema.ColumnSQLTypes, c.SQLType)
+	}
+	encoded, _ := json.Marshal(schema) // Strings cannot fail.
+	_, err := w.Write(append(append([]byte(`{"dataSchema":`), encoded...), `,"rows":[`...))
+	for i := 0; i < len(t.pages) && err == nil; i++ {
+		_, err = w.Write(t.settle(t.pages[i]))
+	}
+	_, _ = w.Write([]byte("]}"))
 }
 
-// encodePlain writes a value as ordinary JSON, the form that it has inside a nested cell.
-func encodePlain(e *jx.Encoder, c *duck.Column, value any) {
-	switch value := value.(type) {
-	case bool:
-		e.Bool(value)
-	case int64:
-		e.Int64(value)
-	case float32:
-		if !encodeNonFinite(e, float64(value)) {
-			e.Float32(value)
-		}
-	case float64:
-		if !encodeNonFinite(e, value) {
-			e.Float64(value)
-		}
-	case []byte:
-		e.Base64(value)
-	case string:
-		// DuckDB's JSON admits NaN and trailing commas.
-		if c.Kind == duck.HugeInt || c.Kind == duck.JSON && json.Valid([]byte(value)) {
-			e.RawStr(value)
+// settle writes a page's HUGEINTs as their columns' types require, in place.
+func (t *resultTable) settle(page []byte) []byte {
+	mark := []byte{hugeMark}
+	settled, rest, found := bytes.Cut(page, mark)
+	for found {
+		var index, digits, text []byte
+		index, rest, _ = bytes.Cut(rest, mark)
+		digits, rest, _ = bytes.Cut(rest, mark)
+		if column, _ := strconv.Atoi(string(index)); t.types[column] == "LONG" {
+			settled = append(settled, digits...)
 		} else {
-			e.Str(value)
+			settled = append(append(append(settled, '"'), digits...), '"')
 		}
-	case []any:
-		encodeNested(e, c, value)
-	default:
-		e.Null()
+		text, rest, found = bytes.Cut(rest, mark)
+		settled = append(settled, text...)
 	}
-}
-
-func encodeNonFinite(e *jx.Encoder, f float64) bool {
-	switch {
-	case math.IsNaN(f):
-		e.Str("NaN")
-	case math.IsInf(f, 1):
-		e.Str("Infinity")
-	case math.IsInf(f, -1):
-		e.Str("-Infinity")
-	default:
-		return false
-	}
-	return true
-}
-
-func encodeNested(e *jx.Encoder, c *duck.Column, parts []any) {
-	if c.Kind == duck.List {
-		e.ArrStart()
-		for _, element := range parts {
-			encodePlain(e, &c.Children[0], element)
-		}
-		e.ArrEnd()
-		return
-	}
-	e.ObjStart()
-	for i, part := range parts {
-		if c.Kind == duck.Struct {
-			e.FieldStart(c.Children[i].Name)
-			encodePlain(e, &c.Children[i], part)
-		} else {
-			entry := part.([]any)
-			e.FieldStart(mapKey(&c.Children[0], entry[0]))
-			encodePlain(e, &c.Children[1], entry[1])
-		}
-	}
-	e.ObjEnd()
-}
-
-// mapKey returns the key if it is a string in JSON, and else its JSON.
-func mapKey(c *duck.Column, key any) string {
-	encoded := plainJSON(c, key)
-	if text, err := jx.DecodeBytes(encoded).Str(); err == nil {
-		return text
-	}
-	return string(encoded)
+	return settled
 }

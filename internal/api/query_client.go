@@ -43,7 +43,7 @@ func (e *QueryException) Error() string { return e.Message }
 // itself fails, the error is a *QueryException.
 func (c *Client) Query(ctx context.Context, sql string) (*QueryResponse, error) {
 	var response QueryResponse
-	if err := c.call(ctx, http.MethodPost, "/query/sql", queryRequest{&sql}, &response); err != nil {
+	if err := c.call(ctx, http.MethodPost, "/query/sql", queryRequest{SQL: &sql}, &response); err != nil {
 		return nil, err
 	}
 	if len(response.Exceptions) > 0 {

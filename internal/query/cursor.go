@@ -174,6 +174,9 @@ func (c *Cursor) Hold(sizeBytes int64) error {
 	return refusal
 }
 
+// Room returns the most bytes that Hold may still take.
+func (c *Cursor) Room() int64 { return c.maxBytes - c.heldBytes }
+
 func (c *Cursor) sizeSetting() string {
 	switch c.maxBytes {
 	case int64(c.engine.options.MaxResultSize):

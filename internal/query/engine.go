@@ -38,6 +38,8 @@ type Settings struct {
 	MaxQueued     int `yaml:"max_queued"`
 	// MaxSpillSize bounds the disk that all queries take.
 	MaxSpillSize unit.Bytes `yaml:"max_spill_size"`
+	// PinotColumnNames has Pinot's routes call count(*) that, and not count_star().
+	PinotColumnNames bool `yaml:"pinot_column_names"`
 }
 
 // DefaultSettings returns the settings of an empty configuration.
@@ -105,6 +107,9 @@ func positiveOr[T ~int | ~int64](value, otherwise T) T {
 	}
 	return otherwise
 }
+
+// Settings returns those in force.
+func (e *Engine) Settings() Settings { return e.options.Settings }
 
 // Close cancels the running queries, waits for them, and frees DuckDB.
 func (e *Engine) Close() {
