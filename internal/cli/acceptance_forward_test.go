@@ -68,22 +68,10 @@ func (in *inbox) holds(want ...string) error {
 	return nil
 }
 
-func (s *site) awaitForward(pipeline string, ok func(forward.Status) bool) (found forward.Status) {
+func (s *site) awaitForward(pipeline string, ok func(forward.Status) bool) forward.Status {
 	s.t.Helper()
-	s.await(func() error {
-		out, commandErr := s.tarn("status", "--format", "json")
-		var status ingest.Status
-		if err := json.Unmarshal(out, &status); err != nil {
-			return errors.Join(commandErr, err)
-		}
-		for _, found = range status.Forwards {
-			if found.Pipeline == pipeline && ok(found) {
-				return nil
-			}
-		}
-		return fmt.Errorf("%s is not as expected: %s", pipeline, out)
-	})
-	return found
+	return awaitPart(s, pipeline, func(all ingest.Status) []forward.Status { return all.Forwards },
+		func(f forward.Status) bool { return f.Pipeline == pipeline && ok(f) })
 }
 
 func (s *site) says(args string, parts ...string) {

@@ -174,21 +174,28 @@ func (s *site) awaitTables(tables ...sandbox.Table) {
 }
 
 // awaitStatus returns a table's status once it satisfies ok.
-func (s *site) awaitStatus(table string, ok func(ingest.TableStatus) bool) (found ingest.TableStatus) {
+func (s *site) awaitStatus(table string, ok func(ingest.TableStatus) bool) ingest.TableStatus {
+	s.t.Helper()
+	return awaitPart(s, table, func(all ingest.Status) []ingest.TableStatus { return all.Tables },
+		func(t ingest.TableStatus) bool { return t.Table == table && ok(t) })
+}
+
+// awaitPart returns the first of the status's parts that satisfies ok, once one does.
+func awaitPart[T any](s *site, name string, parts func(ingest.Status) []T, ok func(T) bool) (found T) {
 	s.t.Helper()
 	s.await(func() error {
-		// A failed table may fail the command too, which still has to report it.
+		// A failed part may fail the command too, which still has to report it.
 		out, commandErr := s.tarn("status", "--format", "json")
 		var status ingest.Status
 		if err := json.Unmarshal(out, &status); err != nil {
 			return errors.Join(commandErr, err)
 		}
-		for _, found = range status.Tables {
-			if found.Table == table && ok(found) {
+		for _, found = range parts(status) {
+			if ok(found) {
 				return nil
 			}
 		}
-		return fmt.Errorf("%s is not as expected: %s", table, out)
+		return fmt.Errorf("%s is not as expected: %s", name, out)
 	})
 	return found
 }

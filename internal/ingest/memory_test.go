@@ -102,7 +102,12 @@ func TestRowsWaitInTheLogWhileCommitsFail(t *testing.T) {
 		var store switchable
 		p := s.startWithin(s.world.Lake(store.hook), 32<<10, nil)
 		store.set(failure.Retriablef("down"))
+		// Or a short batch, which fits the budget, might be taken while the rest are posted.
+		_, err := p.Pause(s.t.Context(), nil)
+		s.must(err)
 		s.postKeys(5000, 1, 0)
+		_, err = p.Resume(s.t.Context(), nil)
+		s.must(err)
 		pass(time.Minute)
 		if rows := s.status(p.Ingester).Rows; rows == 0 || rows > 1000 {
 			s.t.Fatalf("%d rows are held, where one batch spends the budget", rows)
