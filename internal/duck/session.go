@@ -137,11 +137,7 @@ func (s *Session) serialize(sql string) (string, error) {
 
 // Bind makes t the table of that name until Release. Call it once for a name.
 func (s *Session) Bind(name string, t Table) error {
-	v := s.views[Fold(name)]
-	if v == nil {
-		v = &view{slot: s.db.lastID.Add(1)}
-		s.views[Fold(name)] = v
-	}
+	v := s.view(name)
 	bound, err := newBinding(t)
 	if err != nil {
 		return err
@@ -151,7 +147,18 @@ func (s *Session) Bind(name string, t Table) error {
 
 	// Hot rows and deletes are found through the slot, so the text changes
 	// only with the columns or the lists of files.
-	sql := "CREATE OR REPLACE VIEW " + quoteName(name) + " AS " + bound.selectSQL(v.slot)
+	return s.define(v, name, bound.selectSQL(v.slot))
+}
+
+func (s *Session) view(name string) *view {
+	if s.views[Fold(name)] == nil {
+		s.views[Fold(name)] = &view{slot: s.db.lastID.Add(1)}
+	}
+	return s.views[Fold(name)]
+}
+
+func (s *Session) define(v *view, name, query string) error {
+	sql := "CREATE OR REPLACE VIEW " + quoteName(name) + " AS " + query
 	if sql != v.sql {
 		v.sql = ""
 		if err := exec(s.conn, sql); err != nil {

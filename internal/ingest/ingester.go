@@ -142,9 +142,7 @@ func (in *Ingester) register(t *tableRun) error {
 	defer in.mu.Unlock()
 	other := slices.IndexFunc(in.tables, func(other *tableRun) bool { return strings.EqualFold(other.name, t.name) })
 	in.tables = append(in.tables, t)
-	if slices.ContainsFunc(in.pipelines, func(p *pipelineRun) bool { return strings.EqualFold(t.name, p.errorsTable()) }) ||
-		slices.ContainsFunc(in.forwards, func(f *forwardRun) bool { return strings.EqualFold(t.name, f.errorsTable()) }) ||
-		t.replaces == nil && strings.HasSuffix(t.name, ReingestSuffix) {
+	if in.holdsLetters(t.name) || t.replaces == nil && strings.HasSuffix(t.name, ReingestSuffix) {
 		return failure.Fatalf("tarn keeps this name for its own use; give topic %s another table.name", t.topic)
 	}
 	if other < 0 {

@@ -176,7 +176,11 @@ func (w *writer) queryable() bool {
 func (w *writer) view() *table.View {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.shard.View(w.table)
+	view := *w.shard.View(w.table)
+	if w.shard.Upserts() {
+		view.Index = w
+	}
+	return &view
 }
 
 // status describes the table with its hot rows, or as committed.

@@ -133,6 +133,7 @@ func (n *Node) open(ctx context.Context, cfg config.Config, tempDir string, log 
 		MemoryBytes: shares.Query,
 		TempDir:     tempDir,
 		ReadDirs:    lake.ReadDirs,
+		Reserved:    n.Ingester.Reserved,
 	})
 	n.onClose(always(n.Engine.Close))
 	return nil

@@ -2,11 +2,10 @@ package query
 
 import (
 	"context"
-	"fmt"
-	"slices"
 
 	"github.com/tarnstream/tarn/internal/access"
 	"github.com/tarnstream/tarn/internal/duck"
+	"github.com/tarnstream/tarn/internal/record"
 )
 
 // TableNames lists the tables that a user sees, sorted. It opens none. Every error is an *Error.
@@ -26,7 +25,7 @@ func (e *Engine) Catalog(ctx context.Context, user *access.User) ([]TableInfo, e
 	}
 	infos := make([]TableInfo, len(d.visible))
 	for i, name := range d.visible {
-		if infos[i], err = e.describeTable(ctx, name); err != nil && ctx.Err() != nil {
+		if infos[i], err = e.describeTable(ctx, d, name); err != nil && ctx.Err() != nil {
 			return nil, e.classify(ctx, err)
 		}
 	}
@@ -37,10 +36,7 @@ func (e *Engine) Catalog(ctx context.Context, user *access.User) ([]TableInfo, e
 func (e *Engine) Table(ctx context.Context, user *access.User, name string) (info TableInfo, _ error) {
 	d, err := e.directory(ctx, user)
 	if err == nil {
-		name, err = d.find(name)
-	}
-	if err == nil {
-		info, err = e.describeTable(ctx, name)
+		info, err = e.describeTable(ctx, d, name)
 	}
 	if err != nil {
 		return TableInfo{}, e.classify(ctx, err)
@@ -48,17 +44,26 @@ func (e *Engine) Table(ctx context.Context, user *access.User, name string) (inf
 	return info, nil
 }
 
-func (e *Engine) describeTable(ctx context.Context, name string) (TableInfo, error) {
-	info := TableInfo{Name: name}
-	v, err := e.tables.View(ctx, name)
-	if err != nil {
-		return info, fmt.Errorf("table %q: %w", name, err)
+func (e *Engine) describeTable(ctx context.Context, d *directory, name string) (TableInfo, error) {
+	relations, sources, err := d.resolve([]string{name})
+	if err == nil {
+		err = e.openSources(ctx, sources)
 	}
-	info.Columns = duck.Describe(v.Schema)
-	for _, key := range v.Key {
-		i := slices.IndexFunc(info.Columns, func(c duck.Column) bool { return c.Name == key.Name })
-		if i >= 0 {
-			info.Key = append(info.Key, info.Columns[i].Name)
+	if err == nil {
+		err = relations[0].describe(d)
+	}
+	if err != nil {
+		return TableInfo{Name: name}, err
+	}
+	r := relations[0]
+	info := TableInfo{Name: r.name, Columns: duck.Describe(r.schema)}
+	for _, part := range r.parts {
+		if !r.logical { // Parts may share a key's value, so their union has no key.
+			for _, f := range part.view.Key {
+				info.Key = append(info.Key, info.Columns[record.ByID(r.schema.Fields(), f)].Name)
+			}
+		} else if d.user.Sees(part.name) {
+			info.Parts = append(info.Parts, part.name)
 		}
 	}
 	return info, nil

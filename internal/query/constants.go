@@ -1,6 +1,7 @@
 package query
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -8,7 +9,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tarnstream/tarn/internal/duck"
-	"github.com/tarnstream/tarn/internal/table"
 )
 
 // maxConstants bounds the work of pruning. Conditions beyond it skip no file.
@@ -23,6 +23,7 @@ var (
 	clockFunctions = []string{"now", "today", "current_date", "get_current_timestamp", "transaction_timestamp"}
 	// clockWords parse as columns, and mean the clock only if there is no such column.
 	clockWords = []string{"current_date", "current_timestamp"}
+	plainUUID  = regexp.MustCompile(`^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$`)
 )
 
 // constants gathers the expressions that columns are compared with, for DuckDB to work out at one go.
@@ -53,6 +54,9 @@ func (c *constants) add(trees []any, column arrow.DataType) ([]*duck.Constant, b
 			continue
 		case literal == "STRING" && column.ID() == arrow.STRING:
 			v.Type, v.Value = "VARCHAR", literalText(tree)
+			continue
+		case literal == "STRING" && column.ID() == arrow.EXTENSION && plainUUID.MatchString(literalText(tree)):
+			v.Type, v.Value = "UUID", literalText(tree)
 			continue
 		case literal == "STRING": // It takes the type of what it is compared with.
 			v.As = column
@@ -89,22 +93,22 @@ func (c *constants) isConstant(tree any) bool {
 }
 
 // settle gives the constants their values. One that stays nil skips no file.
-func (c *constants) settle(session *duck.Session, sql string, views []*table.View) error {
-	if len(c.pending) == 0 || c.mayBeColumns(sql, views) {
+func (c *constants) settle(session *duck.Session, sql string, relations []*relation) error {
+	if len(c.pending) == 0 || c.mayBeColumns(sql, relations) {
 		return nil
 	}
 	return session.Settle(c.pending, c.clock)
 }
 
 // mayBeColumns reports whether a clock word occurs anywhere else, in the query or its tables.
-func (c *constants) mayBeColumns(sql string, views []*table.View) bool {
+func (c *constants) mayBeColumns(sql string, relations []*relation) bool {
 	uses := map[string]int{}
 	for _, word := range c.words {
 		uses[word]++
 	}
 	for word, n := range uses {
 		if strings.Count(duck.Fold(sql), word) != n ||
-			slices.ContainsFunc(views, func(v *table.View) bool { return strings.Contains(duck.Fold(v.Schema.String()), word) }) {
+			slices.ContainsFunc(relations, func(r *relation) bool { return strings.Contains(duck.Fold(r.schema.String()), word) }) {
 			return true
 		}
 	}

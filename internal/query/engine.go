@@ -40,6 +40,8 @@ type Settings struct {
 	MaxSpillSize unit.Bytes `yaml:"max_spill_size"`
 	// PinotColumnNames has Pinot's routes call count(*) that, and not count_star().
 	PinotColumnNames bool `yaml:"pinot_column_names"`
+
+	LogicalTables LogicalTables `yaml:"logical_tables"`
 }
 
 // DefaultSettings returns the settings of an empty configuration.
@@ -57,6 +59,8 @@ type Options struct {
 	MemoryBytes int64    // For DuckDB's joins, sorts and aggregates, and for buffered results.
 	TempDir     string   // Where those spill.
 	ReadDirs    []string // Hold every file of every table.
+	// Reserved, if set, tells the tables that no glob of a logical table matches.
+	Reserved func(table string) bool
 }
 
 // Result is a query's whole answer.
@@ -132,7 +136,7 @@ func (e *Engine) Query(ctx context.Context, sql string) (*Result, error) {
 	}
 	defer c.Close()
 	stats := c.Stats()
-	result := &Result{Columns: c.Columns, Tables: stats.Tables, TableRows: stats.TableRows, FilesRead: stats.SegmentsRead, FilesSkipped: stats.Segments - stats.SegmentsRead}
+	result := &Result{Columns: c.Columns, Tables: stats.Tables, TableRows: stats.TableRows, FilesRead: stats.filesRead, FilesSkipped: stats.Segments - stats.HotSegments - stats.filesRead}
 	for {
 		chunk, err := c.Next()
 		if chunk == nil {

@@ -3,6 +3,9 @@ package query
 import (
 	"context"
 	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tarnstream/tarn/internal/duck"
 	"github.com/tarnstream/tarn/internal/lake"
@@ -23,58 +26,123 @@ func (p *pinned) release() {
 }
 
 // pin binds, in a session, the tables that a statement reads.
-func (e *Engine) pin(ctx context.Context, p *pinned, session *duck.Session, s *statement, r Request) (err error) {
-	if p.stats.Tables, err = e.resolve(ctx, r.User, s.tables); err != nil {
-		return err
+func (e *Engine) pin(ctx context.Context, p *pinned, session *duck.Session, s *statement, r Request) error {
+	if len(s.tables) == 0 {
+		return nil
 	}
-	views := make([]*table.View, len(p.stats.Tables))
-	for i, name := range p.stats.Tables {
-		if views[i], err = e.tables.View(ctx, name); err != nil {
-			return fmt.Errorf("table %q: %w", name, err)
-		}
-		p.stats.TableRows += views[i].Rows()
-		p.stats.Segments += len(views[i].Files)
-	}
-	if s.onlyCounts() {
-		views[0] = &table.View{Schema: views[0].Schema}
-	}
-	conditions, err := s.conditions(session, p.stats.Tables, views)
+	d, err := e.directory(ctx, r.User)
 	if err != nil {
 		return err
 	}
-	for i, name := range p.stats.Tables {
-		t, release, err := fetch(ctx, views[i], conditions[i])
+	relations, sources, err := d.resolve(s.tables)
+	if err != nil {
+		return err
+	}
+	if err := e.openSources(ctx, sources); err != nil {
+		return err
+	}
+	for _, relation := range relations {
+		p.stats.Tables = append(p.stats.Tables, relation.name)
+		if err := relation.describe(d); err != nil {
+			return err
+		}
+	}
+	reads := !s.describes && !s.onlyCounts()
+	if reads {
+		if err := s.narrow(session, relations); err != nil {
+			return err
+		}
+	}
+	for _, source := range sources {
+		t := duck.Table{Schema: source.view.Schema}
+		if reads {
+			t, err = p.read(ctx, s, source)
+		}
 		if err == nil {
-			p.releases = append(p.releases, release)
-			err = session.Bind(name, t)
+			err = session.Bind(source.name, t)
 		}
 		if err != nil {
-			return fmt.Errorf("table %q: %w", name, err)
+			return fmt.Errorf("table %q: %w", source.shown, err)
 		}
-		p.stats.SegmentsRead += len(t.Files)
+		p.stats.TableRows += source.view.Rows()
+		p.stats.Segments += len(source.view.Files) + len(source.view.Hot)
+		p.stats.HotSegments += len(source.view.Hot)
+	}
+	for _, relation := range relations {
+		if relation.logical {
+			if err := relation.bindUnion(session); err != nil {
+				return fmt.Errorf("logical table %q: %w", relation.name, err)
+			}
+		}
 	}
 	return nil
 }
 
-// fetch returns a view without the files in which no row meets a condition. The rest are local until release is called.
-func fetch(ctx context.Context, v *table.View, condition lake.Condition) (t duck.Table, release func(), _ error) {
-	t.Schema = v.Schema
+func (e *Engine) openSources(ctx context.Context, sources []*source) (err error) {
+	for _, s := range sources {
+		if s.view, err = e.tables.View(ctx, s.name); err != nil {
+			return fmt.Errorf("table %q: %w", s.shown, err)
+		}
+	}
+	return nil
+}
+
+// read returns a table that has at least those rows of a source which meet its condition.
+func (p *pinned) read(ctx context.Context, s *statement, source *source) (duck.Table, error) {
+	if found := source.find(ctx); found != nil {
+		mentions, names, fields := s.mentions(), duck.ColumnNames(source.view.Schema), source.view.Schema.Fields()
+		var wanted []arrow.Field
+		for i, f := range fields {
+			if mentions.has(names[i]) {
+				wanted = append(wanted, f)
+			}
+		}
+		return p.pick(ctx, found, wanted)
+	}
+	v := source.view
+	var files []table.FileView
+	if len(v.Files) > 0 {
+		matches := v.Lake.Matcher([]lake.Condition{source.condition})
+		files = slices.DeleteFunc(slices.Clone(v.Files), func(f table.FileView) bool { return f.Deleted.Len() == f.Rows || !matches(f.File) })
+	}
+	t, err := p.scan(ctx, v, files)
 	for _, h := range v.Hot {
 		t.Segments = append(t.Segments, duck.Segment{Batches: h.Batches, Deleted: h.Deleted})
 	}
-	if len(v.Files) == 0 {
-		return t, func() {}, nil
+	p.stats.SegmentsRead += len(v.Hot)
+	p.stats.RowsRead += (&table.View{Hot: v.Hot}).Rows()
+	return t, err
+}
+
+// scan returns a table of some of a view's files.
+func (p *pinned) scan(ctx context.Context, v *table.View, files []table.FileView) (duck.Table, error) {
+	t := duck.Table{Schema: v.Schema}
+	paths, err := p.fetch(ctx, v, files)
+	if err != nil {
+		return t, err
 	}
-	var files []lake.File
-	matches := v.Lake.Matcher([]lake.Condition{condition})
-	for _, f := range v.Files {
-		if f.Deleted.Len() < f.Rows && matches(f.File) {
-			files, t.Files = append(files, f.File), append(t.Files, duck.File{Rows: f.Rows, Deleted: f.Deleted})
-		}
+	for i, f := range files {
+		t.Files = append(t.Files, duck.File{Path: paths[i], Rows: f.Rows, Deleted: f.Deleted})
+		p.stats.RowsRead += int64(f.Rows - f.Deleted.Len())
+	}
+	return t, nil
+}
+
+// fetch returns the paths of files, which are local until release.
+func (p *pinned) fetch(ctx context.Context, v *table.View, views []table.FileView) ([]string, error) {
+	if len(views) == 0 {
+		return nil, nil
+	}
+	files := make([]lake.File, len(views))
+	for i, f := range views {
+		files[i] = f.File
 	}
 	paths, release, err := v.Lake.Fetch(ctx, files)
-	for i, path := range paths {
-		t.Files[i].Path = path
+	if err != nil {
+		return nil, err
 	}
-	return t, release, err
+	p.releases = append(p.releases, release)
+	p.stats.SegmentsRead += len(files)
+	p.stats.filesRead += len(files)
+	return paths, nil
 }

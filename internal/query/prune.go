@@ -9,7 +9,6 @@ import (
 	"github.com/tarnstream/tarn/internal/duck"
 	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/record"
-	"github.com/tarnstream/tarn/internal/table"
 )
 
 // filter is a WHERE or ON clause, on its way down a FROM clause to the tables.
@@ -67,8 +66,8 @@ func merges(from duck.Node) bool {
 		merges(duck.Member[duck.Node](from, "left")) || merges(duck.Member[duck.Node](from, "right")))
 }
 
-// conditions returns, for each table, a condition that every row meets which can bear on the answer.
-func (s *statement) conditions(session *duck.Session, names []string, views []*table.View) ([]lake.Condition, error) {
+// narrow gives each source its condition.
+func (s *statement) narrow(session *duck.Session, relations []*relation) error {
 	all := filters{}
 	for _, node := range s.selects {
 		var where []filter
@@ -80,15 +79,15 @@ func (s *statement) conditions(session *duck.Session, names []string, views []*t
 			all.descend(from, where, merges(from))
 		}
 	}
-	constants, drafts := newConstants(), make([]draft, len(views))
-	for i, view := range views {
-		if drafts[i] = anyRow; len(view.Files) == 0 {
+	constants, drafts := newConstants(), make([]draft, len(relations))
+	for i, relation := range relations {
+		if drafts[i] = anyRow; !slices.ContainsFunc(relation.parts, (*source).worthNarrowing) {
 			continue
 		}
 		var references []draft
-		columns := columnsByName(view.Schema)
+		columns := columnsByName(relation.schema)
 		for j, node := range s.references {
-			if duck.Fold(s.tables[j]) != duck.Fold(names[i]) {
+			if duck.Fold(s.tables[j]) != duck.Fold(relation.name) {
 				continue
 			}
 			r := reference{name: duck.Fold(s.tables[j]), columns: columns, constants: constants}
@@ -103,15 +102,19 @@ func (s *statement) conditions(session *duck.Session, names []string, views []*t
 		}
 		drafts[i] = combine(lake.Any, references)
 	}
-	if err := constants.settle(session, s.sql, views); err != nil {
-		return nil, err
+	if err := constants.settle(session, s.sql, relations); err != nil {
+		return err
 	}
-	conditions := make([]lake.Condition, len(drafts))
-	for i, d := range drafts {
-		conditions[i] = d()
+	for i, relation := range relations {
+		condition := drafts[i]()
+		for j, part := range relation.parts {
+			part.condition.Of = append(part.condition.Of, relation.within(j, condition))
+		}
 	}
-	return conditions, nil
+	return nil
 }
+
+func (s *source) worthNarrowing() bool { return len(s.view.Files) > 0 || s.view.Index != nil }
 
 func columnsByName(schema *arrow.Schema) map[string]arrow.Field {
 	columns := make(map[string]arrow.Field, schema.NumFields())

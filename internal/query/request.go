@@ -48,10 +48,11 @@ type Stats struct {
 	ID        string
 	Tables    []string // Those that the query named.
 	TableRows int64    // Their live rows.
-	// Segments are data files and runs of rows in memory. HotSegments are the latter, which are always read.
+	// Segments are data files and runs of rows in memory. HotSegments are the latter.
 	Segments, HotSegments int
-	// SegmentsRead were given to DuckDB, and hold RowsRead live rows. The others were skipped.
+	// SegmentsRead gave DuckDB RowsRead live rows: all of theirs, or those that a key index found. The others were skipped.
 	SegmentsRead int
+	filesRead    int
 	RowsRead     int64
 	// FreshAsOf is a time by which the tables held all that their sources did. It is zero if the query read none.
 	FreshAsOf time.Time
@@ -72,6 +73,6 @@ type TableInfo struct {
 	Name    string
 	Columns []duck.Column
 	Key     []string
-	// Parts are the tables that a logical table is the union of.
+	// Parts are the tables that a logical table is the union of, as far as the user sees them.
 	Parts []string
 }

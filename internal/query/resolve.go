@@ -3,20 +3,48 @@ package query
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tarnstream/tarn/internal/access"
 	"github.com/tarnstream/tarn/internal/duck"
 	"github.com/tarnstream/tarn/internal/failure"
+	"github.com/tarnstream/tarn/internal/lake"
+	"github.com/tarnstream/tarn/internal/table"
 )
 
 // maxListedTables is how many tables an error names.
 const maxListedTables = 20
 
+// relation is a table that a query names.
+type relation struct {
+	name    string
+	logical bool
+	parts   []*source // One, unless it is logical.
+
+	schema *arrow.Schema
+	// origins has, for each part of a logical table, which of its columns each of the schema's is.
+	origins []map[int]int
+}
+
+// source is a table that holds rows. A query has it once, however many relations it is part of.
+type source struct {
+	name  string
+	shown string // Its name for this user, who may know only the logical table.
+	view  *table.View
+	// condition is met by every row that can bear on the answer.
+	condition lake.Condition
+}
+
 // directory is the tables as one user finds them. One that they may not see does not exist.
 type directory struct {
-	visible []string // Sorted.
+	options *Options
+	user    *access.User
+	// All are sorted.
+	physical, logical, visible []string
 }
 
 func (e *Engine) directory(ctx context.Context, user *access.User) (*directory, error) {
@@ -24,13 +52,17 @@ func (e *Engine) directory(ctx context.Context, user *access.User) (*directory, 
 	if err != nil {
 		return nil, fmt.Errorf("list the tables: %w", err)
 	}
-	d := &directory{visible: []string{}}
-	for _, name := range names {
+	d := &directory{
+		options: &e.options, user: user, visible: []string{},
+		physical: slices.Sorted(slices.Values(names)), logical: slices.Sorted(maps.Keys(e.options.LogicalTables)),
+	}
+	for _, name := range slices.Concat(d.physical, d.logical) {
 		if user.Sees(name) {
 			d.visible = append(d.visible, name)
 		}
 	}
 	slices.Sort(d.visible)
+	d.visible = slices.Compact(d.visible)
 	return d, nil
 }
 
@@ -39,39 +71,55 @@ func sameName(name string) func(string) bool {
 	return func(other string) bool { return len(other) == len(name) && duck.Fold(other) == name }
 }
 
-// find returns the table that a name stands for.
-func (d *directory) find(name string) (string, error) {
-	i := slices.Index(d.visible, name)
-	if i < 0 {
-		i = slices.IndexFunc(d.visible, sameName(name))
+// indexOfName prefers a name in the same case.
+func indexOfName(names []string, name string) int {
+	if i := slices.Index(names, name); i >= 0 {
+		return i
 	}
-	if i < 0 {
-		return "", unknownTable(name, d.visible)
-	}
-	return d.visible[i], nil
+	return slices.IndexFunc(names, sameName(name))
 }
 
-// resolve returns the tables that the names in a query stand for, each once.
-func (e *Engine) resolve(ctx context.Context, user *access.User, named []string) ([]string, error) {
-	if len(named) == 0 {
-		return nil, nil
-	}
-	d, err := e.directory(ctx, user)
-	if err != nil {
-		return nil, err
-	}
-	var tables []string
+// resolve returns the tables that the names in a query stand for, and those that hold their rows, each once.
+func (d *directory) resolve(named []string) (relations []*relation, sources []*source, _ error) {
+	byName := map[string]*source{}
 	for _, name := range named {
-		if name, err = d.find(name); err != nil {
-			return nil, err
+		i := indexOfName(d.visible, name)
+		if i < 0 {
+			return nil, nil, unknownTable(name, d.visible)
 		}
-		if j := slices.IndexFunc(tables, sameName(name)); j < 0 {
-			tables = append(tables, name)
-		} else if tables[j] != name {
-			return nil, errorf(Invalid, "tables %q and %q differ only in case, so one query cannot read both", tables[j], name)
+		r := &relation{name: d.visible[i], logical: slices.Contains(d.logical, d.visible[i])}
+		if slices.ContainsFunc(relations, func(other *relation) bool { return other.name == r.name }) {
+			continue
 		}
+		parts, err := d.parts(r.name)
+		if err != nil {
+			return nil, nil, err
+		}
+		for _, part := range parts {
+			s, shown := byName[duck.Fold(part)], r.name
+			if d.user.Sees(part) {
+				shown = part
+			}
+			if s == nil {
+				s = &source{name: part, shown: shown, condition: lake.Condition{Test: lake.Any}}
+				byName[duck.Fold(part)], sources = s, append(sources, s)
+			} else if s.name != part {
+				return nil, nil, errorf(Invalid, "tables %q and %q differ only in case, so one query cannot read both", s.shown, shown)
+			}
+			r.parts = append(r.parts, s)
+		}
+		relations = append(relations, r)
 	}
-	return tables, nil
+	return relations, sources, nil
+}
+
+// describe gives a relation its schema, once its parts are open.
+func (r *relation) describe(d *directory) error {
+	if r.logical {
+		return r.unite(d)
+	}
+	r.schema = r.parts[0].view.Schema
+	return nil
 }
 
 func unknownTable(name string, names []string) *Error {

@@ -120,6 +120,8 @@ func (s sources) rowsFor(b *cdc.Batch, f arrow.Field) (rows []int32) {
 
 // findSources judges each needy row against the index, so it cuts the batch where an earlier row would change that.
 func (s *Shard) findSources(c *Change, needy map[int32]string, around Surroundings) (sources, error) {
+	s.turn.take()
+	defer s.turn.give()
 	found, touched := sources{}, map[uint32]bool{}
 	for i, op := range c.batch.Ops {
 		if column, isNeedy := needy[int32(i)]; isNeedy || op == cdc.Rekey {

@@ -200,7 +200,7 @@ func BenchmarkIndex(b *testing.B) {
 
 func TestUnreadableIndexCommitsNothing(t *testing.T) {
 	var disk faultyDisk
-	s, keys := &Shard{segments: map[uint32]*segment{}, schema: arrow.NewSchema(nil, nil)}, randomKeys(rand.New(rand.NewPCG(4, 0)), 5000)
+	s, keys := &Shard{turn: make(turn, 1), segments: map[uint32]*segment{}, schema: arrow.NewSchema(nil, nil)}, randomKeys(rand.New(rand.NewPCG(4, 0)), 5000)
 	s.index.share.join(disk.pool(t, 1))
 	defer s.Close()
 	s.hot = s.newSegment()

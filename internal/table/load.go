@@ -92,7 +92,7 @@ func loadFiles(ctx context.Context, t lake.Table) (*Shard, error) {
 		fields = state.Schema.Fields()
 	}
 	e := evolution{lastFieldID: state.LastFieldID}
-	s := &Shard{segments: map[uint32]*segment{}, schema: arrow.NewSchema(e.addMeta(fields, cdc.SourceFields()), nil)}
+	s := &Shard{turn: make(turn, 1), segments: map[uint32]*segment{}, schema: arrow.NewSchema(e.addMeta(fields, cdc.SourceFields()), nil)}
 	s.lastFieldID = e.lastFieldID
 	for _, f := range state.Data {
 		s.newFile(f, fate{deleted: deletes[f.Location]})

@@ -78,10 +78,18 @@ func (p *IndexPool) reader(ctx context.Context) (release func(), _ error) {
 func (s *Shard) Crowded() <-chan struct{} { return s.index.share.crowded }
 
 // Trim pages out what the shard's index has beyond its share. A shard that takes batches does that by itself.
-func (s *Shard) Trim() { s.index.rest() }
+func (s *Shard) Trim() {
+	s.turn.take()
+	defer s.turn.give()
+	s.index.rest()
+}
 
 // Close gives up the key index, after which the shard takes no batch. Its views, and its seals, stay good.
-func (s *Shard) Close() { s.index.close() }
+func (s *Shard) Close() {
+	s.turn.take()
+	defer s.turn.give()
+	s.index.close()
+}
 
 // share is one index's part of a pool.
 type share struct {

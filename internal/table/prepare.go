@@ -58,12 +58,9 @@ func (s *Shard) Prepare(ctx context.Context, b *cdc.Batch, around Surroundings) 
 		return nil, &Migration{Schema: c.schema, Reason: c.reason, pinned: b.Pinned}
 	}
 	if indexed {
-		if err := s.index.check(); err != nil {
-			return nil, err
-		}
 		c.hashes = s.identify(c.Columns, c.keys, b.Ops, c.orders)
-		if c.entries = s.index.find(c.hashes); s.index.share.lost != nil {
-			return nil, s.index.share.lost
+		if c.entries, err = s.enter(c.hashes); err != nil {
+			return nil, err
 		}
 	}
 	if truncates && !s.Appends() {
@@ -77,12 +74,25 @@ func (s *Shard) Prepare(ctx context.Context, b *cdc.Batch, around Surroundings) 
 	return c, nil
 }
 
+// enter returns the index's entries for a batch's keys.
+func (s *Shard) enter(keys []keyHash) ([]uint32, error) {
+	s.turn.take()
+	defer s.turn.give()
+	if err := s.index.check(); err != nil {
+		return nil, err
+	}
+	entries := s.index.find(keys)
+	return entries, s.index.share.lost
+}
+
 // Revives reports whether a change gives a row to a key that has none, and is old enough for a later delete
 // to have been forgotten. That the index has a delete says nothing: it may be an earlier one.
 func (s *Shard) Revives(c *Change) bool {
 	if !s.Upserts() || s.memo.ForgottenMs == 0 {
 		return false
 	}
+	s.turn.take()
+	defer s.turn.give()
 	var old cdc.Order
 	for i, n := range c.entries {
 		op, order := c.batch.Ops[i], &c.orders[i]

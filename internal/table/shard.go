@@ -44,7 +44,7 @@ type Memo struct {
 	LapsedMs    int64 `json:"lapsed_ms,omitempty"`
 }
 
-// Shard is for one goroutine at a time.
+// Shard is for one goroutine at a time, but for Find.
 type Shard struct {
 	memo        Memo
 	schema      *arrow.Schema
@@ -58,6 +58,7 @@ type Shard struct {
 	frozen   *segment // Hot rows that are being committed, or nil.
 
 	index   index
+	turn    turn
 	orderer *cdc.Orderer
 	history bool
 	// handovers has the delete row of each key change, by LSN.
@@ -116,12 +117,15 @@ func (s *Shard) View(files lake.Files) *View {
 			s.view.Files = append(s.view.Files, FileView{File: g.file, Deleted: g.deleted.Snapshot()})
 		}
 	}
-	for _, g := range [...]*segment{s.frozen, s.hot} {
-		if g != nil && g.deleted.Len() < g.rows {
-			s.view.Hot = append(s.view.Hot, HotView{Batches: slices.Clone(g.batches), Deleted: g.deleted.Snapshot()})
-		}
+	for _, g := range s.hotSegments() {
+		s.view.Hot = append(s.view.Hot, HotView{Batches: slices.Clone(g.batches), Deleted: g.deleted.Snapshot()})
 	}
 	return s.view
+}
+
+// hotSegments returns those that have live rows.
+func (s *Shard) hotSegments() []*segment {
+	return slices.DeleteFunc([]*segment{s.frozen, s.hot}, func(g *segment) bool { return g == nil || g.deleted.Len() == g.rows })
 }
 
 // order reads the order of an index entry.

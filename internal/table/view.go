@@ -18,6 +18,8 @@ type View struct {
 	Hot   []HotView
 	// Lake prunes and fetches the files.
 	Lake lake.Files
+	// Index is nil unless the table is being fed here, and has one row for a key.
+	Index Index
 }
 
 // FileView is a sealed Parquet file. It may have been written under an older

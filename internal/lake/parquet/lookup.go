@@ -14,10 +14,26 @@ import (
 
 // Lookup returns the given rows of a file, which ascend, as one field.
 func Lookup(ctx context.Context, r pq.ReaderAtSeeker, field arrow.Field, rows []int) (arrow.Array, error) {
-	f, err := open(r)
+	columns, err := LookupAll(ctx, r, []arrow.Field{field}, rows)
 	if err != nil {
 		return nil, err
 	}
+	return columns[0], nil
+}
+
+// LookupAll is Lookup for several fields.
+func LookupAll(ctx context.Context, r pq.ReaderAtSeeker, fields []arrow.Field, rows []int) ([]arrow.Array, error) {
+	f, err := open(r)
+	columns := make([]arrow.Array, len(fields))
+	for i := 0; i < len(fields) && err == nil; i++ {
+		if err = ctx.Err(); err == nil {
+			columns[i], err = f.lookup(ctx, fields[i], rows)
+		}
+	}
+	return columns, err
+}
+
+func (f *opened) lookup(ctx context.Context, field arrow.Field, rows []int) (arrow.Array, error) {
 	fields, out, first := []arrow.Field{field}, record.NewColumn(field.Type), 0
 	for g := range f.footer.NumRowGroups() {
 		group := f.footer.MetaData().RowGroup(g)
