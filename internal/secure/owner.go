@@ -2,6 +2,7 @@ package secure
 
 import (
 	"crypto/ed25519"
+	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -22,7 +23,7 @@ func AdmitOwner(server *tls.Config) (*tls.Config, string, error) {
 		return nil, "", err
 	}
 	template := &x509.Certificate{DNSNames: []string{ownerName}, NotBefore: time.Unix(0, 0), NotAfter: time.Now().AddDate(100, 0, 0)}
-	cert, err := x509.CreateCertificate(nil, template, template, public, private)
+	cert, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	if err != nil {
 		return nil, "", err
 	}
