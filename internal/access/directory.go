@@ -55,7 +55,7 @@ func NewDirectory(accounts Accounts) (*Directory, error) {
 	}
 	if !d.Open() {
 		d.ownerToken = rand.Text()
-		d.tokens[d.digest("token", d.ownerToken)] = &User{Name: "(owner)", Role: Admin}
+		d.tokens[d.digest("token", d.ownerToken)] = &User{Name: "tarn:owner", Role: Admin} // No account may have a colon in its name.
 	}
 	return d, accounts.Validate()
 }

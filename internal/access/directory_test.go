@@ -68,7 +68,7 @@ func TestPasswordsAndTokens(t *testing.T) {
 				}
 			}
 		}
-		for token, want := range map[string]string{anaToken: "ana", nextToken: "bot", d.OwnerToken(): "(owner)", "": "", "pencil": "", botToken[1:]: ""} {
+		for token, want := range map[string]string{anaToken: "ana", nextToken: "bot", d.OwnerToken(): "tarn:owner", "": "", "pencil": "", botToken[1:]: ""} {
 			if u := d.ByToken(token); (u == nil) != (want == "") || u != nil && u.Name != want {
 				t.Errorf("token %q: got %+v", token, u)
 			}

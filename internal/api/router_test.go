@@ -20,7 +20,9 @@ import (
 var widerRoutes = map[string]audience{
 	"GET /health/live": public, "GET /health/ready": public,
 	"GET /metrics": scrapers,
-	"GET /status":  anyUser, "POST /query/sql": anyUser,
+	"GET /status":  anyUser,
+	"GET /query":   anyUser, "GET /query/sql": anyUser, "GET /query/stream": anyUser, "GET /queries": anyUser,
+	"POST /query": anyUser, "POST /query/sql": anyUser, "POST /query/stream": anyUser, "DELETE /query/{id}": anyUser,
 }
 
 const (
@@ -41,6 +43,9 @@ func TestEveryRouteChecksItsCaller(t *testing.T) {
 		// Refusals are tried on the real routes, and admissions on a twin whose handlers need no node.
 		routes, twin := NewHandler(fixedStatus{}, nil).(*router), newRouter()
 		for pattern, who := range routes.audiences {
+			if want := cmp.Or(widerRoutes[pattern], admins); who != want {
+				t.Fatalf("%s is for %s, but widerRoutes has it for %s", pattern, who, want)
+			}
 			twin.handle(pattern, who, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 		}
 		for pattern := range widerRoutes {
@@ -72,7 +77,7 @@ func TestEveryRouteChecksItsCaller(t *testing.T) {
 			"open, other site":   {open, "", "Origin: null", [4]int{200, 403, 403, 403}},
 			"open, foreign Host": {open, "", "Host: rebound.example", [4]int{403, 403, 403, 403}},
 		} {
-			for pattern := range routes.audiences {
+			for pattern, who := range routes.audiences {
 				method, path, _ := strings.Cut(regexp.MustCompile(`\{[^}]*\}`).ReplaceAllString(pattern, "seen"), " ")
 				r := httptest.NewRequest(method, "http://localhost"+path, nil)
 				r.Header.Set("Authorization", c.authorization)
@@ -80,7 +85,7 @@ func TestEveryRouteChecksItsCaller(t *testing.T) {
 					r.Header.Set(key, value)
 					r.Host = cmp.Or(r.Header.Get("Host"), r.Host)
 				}
-				want, handler, w := c.want[order[cmp.Or(widerRoutes[pattern], admins)]], routes, httptest.NewRecorder()
+				want, handler, w := c.want[order[who]], routes, httptest.NewRecorder()
 				if want == http.StatusOK {
 					handler = twin
 				}

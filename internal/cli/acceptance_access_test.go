@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -63,7 +64,7 @@ users:
 	expect := func(want, server string, args ...string) string {
 		t.Helper()
 		out, err := runToEnd(t, append(args, "--server", server)...)
-		got := fmt.Sprintf("%s (%v)", out, err)
+		got := strings.Replace(fmt.Sprintf("%s (%v)", out, err), strconv.Quote(server), "", 1) // runToEnd quotes the arguments.
 		if !strings.Contains(got, want) || strings.Contains(got, "hunter2") {
 			t.Errorf("%q: got %s, want %q", args, got, want)
 		}
