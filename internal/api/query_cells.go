@@ -8,8 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-faster/jx"
-
 	"github.com/tarnstream/tarn/internal/duck"
 	"github.com/tarnstream/tarn/internal/query"
 )
@@ -82,7 +80,11 @@ func (t *resultTable) turnPage(cursor *query.Cursor) error {
 	if err := cursor.Hold(int64(len(t.page))); err != nil {
 		return err
 	}
-	t.pages, t.page = append(t.pages, bytes.Clone(t.page)), t.page[:0]
+	if len(t.page) > 2*pageBytes { // A copy of so large a row would be memory that nobody counts.
+		t.pages, t.page = append(t.pages, t.page), nil
+	} else {
+		t.pages, t.page = append(t.pages, bytes.Clone(t.page)), t.page[:0]
+	}
 	return nil
 }
 
@@ -103,12 +105,12 @@ func (t *resultTable) appendRow(vectors []duck.Vector, row, limitBytes int) {
 
 // appendCell writes a value as Pinot does. QueryResultTable.PlainCell undoes the differences from AppendJSON.
 func (t *resultTable) appendCell(dst []byte, column int, v *duck.Vector, row, limitBytes int) []byte {
-	w := jx.Writer{Buf: dst}
 	switch {
 	case v.IsNull(row):
-		w.Null()
+		return append(dst, "null"...)
 	case v.Kind == duck.Bytes:
-		return append(hex.AppendEncode(append(dst, '"'), v.Bytes(row)), '"')
+		data := v.Bytes(row)
+		return append(hex.AppendEncode(append(dst, '"'), data[:min(len(data), limitBytes/2)]), '"')
 	case v.Kind == duck.Timestamp || v.Kind == duck.TimestampTZ:
 		t.scratch = v.AppendText(t.scratch[:0], row)
 		return append(appendPinotTimestamp(append(dst, '"'), t.scratch), '"')
@@ -120,14 +122,13 @@ func (t *resultTable) appendCell(dst []byte, column int, v *duck.Vector, row, li
 		dst = strconv.AppendInt(append(dst, hugeMark), int64(column), 10)
 		return append(append(append(dst, hugeMark), t.scratch...), hugeMark)
 	case v.Kind == duck.JSON:
-		w.ByteStr(v.Bytes(row))
+		return duck.AppendJSONString(dst, v.Bytes(row), limitBytes)
 	case t.types[column] == "JSON":
 		t.scratch = v.AppendJSON(t.scratch[:0], row, limitBytes)
-		w.ByteStr(t.scratch)
+		return duck.AppendJSONString(dst, t.scratch, limitBytes)
 	default:
 		return v.AppendJSON(dst, row, limitBytes)
 	}
-	return w.Buf
 }
 
 // appendPinotTimestamp turns ISO 8601 into "2024-01-02 03:04:05.0".

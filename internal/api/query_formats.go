@@ -87,9 +87,12 @@ func (f *csvLines) appendField(dst []byte, v *duck.Vector, row, limitBytes int) 
 		return dst
 	}
 	if v.Kind == duck.String {
-		return appendCSVText(dst, v.Bytes(row))
+		text := v.Bytes(row)
+		return appendCSVText(dst, text[:min(len(text), limitBytes+1)])
 	}
-	f.scratch = v.AppendJSON(f.scratch[:0], row, limitBytes)
+	if f.scratch = v.AppendJSON(f.scratch[:0], row, limitBytes); len(f.scratch) > limitBytes {
+		return append(dst, f.scratch...) // It may be cut short, so it must stay too long.
+	}
 	switch v.Kind {
 	case duck.Int, duck.Long, duck.HugeInt, duck.Float, duck.Double, duck.Decimal:
 		return append(dst, bytes.Trim(f.scratch, `"`)...)

@@ -182,3 +182,26 @@ func FuzzQueryRequest(f *testing.F) {
 		}
 	})
 }
+
+func TestALongValueIsWholeOrRefused(t *testing.T) {
+	const limit = 400_000
+	n := newQueryNode(t, query.Settings{MaxResultSize: limit})
+	for _, c := range []struct{ expression, unit, pinotUnit string }{
+		{`repeat('é"', %d)`, `é\"`, `é\"`},
+		{`repeat('abc', %d)::BLOB`, "YWJj", "616263"},
+		{`to_json(repeat('abc', %d))`, "abc", "abc"},
+		{`{a: [repeat('abc', %d)]}`, "abc", "abc"},
+		{`MAP {[repeat('abc', %d)]: 1}`, "abc", "abc"},
+	} {
+		for route, unit := range map[string]string{"/sql": c.pinotUnit, "/stream": c.unit, "/stream?format=csv": strings.Replace(c.unit, `\`, `"`, 1)} {
+			for _, count := range []int{limit / 8, limit / 2} {
+				sql := "SELECT " + fmt.Sprintf(c.expression, count) + " AS v"
+				response, body := n.ask("POST /query"+route, sqlBody(sql))
+				refused := response.Header.Get("X-Pinot-Error-Code") == "245"
+				if refused != (count == limit/2) || !refused && !strings.Contains(body, strings.Repeat(unit, count)) {
+					t.Errorf("%s from %s: %d bytes: %.200s", sql, route, len(body), body)
+				}
+			}
+		}
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"math"
+	"slices"
 
 	"github.com/go-faster/jx"
 )
@@ -28,19 +29,40 @@ func (v *Vector) AppendJSON(dst []byte, row, limitBytes int) []byte {
 	case Float, Double:
 		return v.appendFloatJSON(dst, row)
 	case Bytes:
-		return append(base64.StdEncoding.AppendEncode(append(dst, '"'), v.Bytes(row)), '"')
+		dst = append(dst, '"')
+		for piece := range slices.Chunk(v.Bytes(row), pieceBytes) {
+			if dst = base64.StdEncoding.AppendEncode(dst, piece); len(dst) > limitBytes {
+				break
+			}
+		}
+		return append(dst, '"')
 	case JSON:
 		// DuckDB's JSON admits NaN and trailing commas. Such a value stays a string.
-		if compact := bytes.NewBuffer(dst); json.Compact(compact, v.Bytes(row)) == nil {
+		if text, compact := v.Bytes(row), bytes.NewBuffer(dst); len(text) <= limitBytes && json.Compact(compact, text) == nil {
 			return compact.Bytes()
 		}
-		w.ByteStr(v.Bytes(row))
+		fallthrough
 	case String:
-		w.ByteStr(v.Bytes(row))
+		return AppendJSONString(dst, v.Bytes(row), limitBytes)
 	case List, Map, Struct:
 		return v.appendNestedJSON(dst, row, limitBytes)
 	default: // No other kind's text needs escapes.
 		return append(v.AppendText(append(dst, '"'), row), '"')
+	}
+	return w.Buf
+}
+
+// pieceBytes is a multiple of three, as base64 needs.
+const pieceBytes = 48 << 10
+
+// AppendJSONString gives up as AppendJSON does: escapes can make text six times as long.
+func AppendJSONString(dst, text []byte, limitBytes int) []byte {
+	w := jx.Writer{Buf: dst}
+	w.ByteStr(text[:min(len(text), pieceBytes)])
+	for from := pieceBytes; from < len(text) && len(w.Buf) <= limitBytes; from += pieceBytes {
+		seam := len(w.Buf)
+		w.ByteStr(text[from:min(len(text), from+pieceBytes)])
+		w.Buf = slices.Delete(w.Buf, seam-1, seam+1) // The quotes between two pieces.
 	}
 	return w.Buf
 }
@@ -93,9 +115,7 @@ func (v *Vector) appendNestedJSON(dst []byte, row, limitBytes int) []byte {
 func (v *Vector) appendKeyJSON(dst []byte, row, limitBytes int) []byte {
 	start := len(dst)
 	if dst = v.AppendJSON(dst, row, limitBytes); dst[start] != '"' {
-		w := jx.Writer{Buf: dst[:start]}
-		w.Str(string(dst[start:]))
-		dst = w.Buf
+		dst = AppendJSONString(dst[:start], bytes.Clone(dst[start:]), limitBytes)
 	}
 	return append(dst, ':')
 }
