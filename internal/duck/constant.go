@@ -43,17 +43,14 @@ func (s *Session) Settle(constants []*Constant, stopClock bool) error {
 func (s *Session) selectConstants(constants []*Constant) ([]any, error) {
 	trees, names, columns := make([]any, len(constants)), make([]string, len(constants)), make([]string, len(constants))
 	for i, c := range constants {
-		trees[i], names[i] = unplaced(c.Tree), fmt.Sprint("c", i)
+		trees[i], names[i] = unplaced(c.Tree, false), fmt.Sprint("c", i)
 		value := names[i]
 		if c.As != nil {
 			value = fmt.Sprintf("TRY_CAST(%s AS %s)", value, typeSQL(c.As))
 		}
 		columns[i] = fmt.Sprintf("typeof(%s), %[1]s", value)
 	}
-	tree, err := json.Marshal(Node{"error": false, "statements": []any{Node{"node": Node{
-		"type": "SELECT_NODE", "select_list": trees, "from_table": Node{"type": "EMPTY"},
-		"cte_map": Node{"map": []any{}}, "aggregate_handling": "STANDARD_HANDLING",
-	}}}})
+	tree, err := json.Marshal(Node{"error": false, "statements": []any{Node{"node": selectNode(trees)}}})
 	if err != nil {
 		return nil, err
 	}
@@ -61,20 +58,23 @@ func (s *Session) selectConstants(constants []*Constant) ([]any, error) {
 		strings.Join(columns, ", "), quoteText(string(tree)), strings.Join(names, ", ")))
 }
 
-// unplaced copies a tree without its places in the text. The one for "nowhere" does not survive as a float64.
-func unplaced(tree any) any {
+// unplaced copies a tree without its notes and its places in the text. The place for "nowhere" does not survive as a float64.
+func unplaced(tree any, substitute bool) any {
 	switch tree := tree.(type) {
 	case []any:
 		items := make([]any, len(tree))
 		for i, item := range tree {
-			items[i] = unplaced(item)
+			items[i] = unplaced(item, substitute)
 		}
 		return items
 	case Node:
+		if instead := tree[InsteadNote]; substitute && instead != nil {
+			return unplaced(instead, true)
+		}
 		node := Node{}
 		for key, value := range tree {
-			if !strings.HasPrefix(key, "query_location") {
-				node[key] = unplaced(value)
+			if !strings.HasPrefix(key, "query_location") && !strings.HasPrefix(key, FunctionPrefix) {
+				node[key] = unplaced(value, substitute)
 			}
 		}
 		return node

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tarnstream/tarn/internal/duck"
+	"github.com/tarnstream/tarn/internal/query/pinot"
 )
 
 // maxConstants bounds the work of pruning. Conditions beyond it skip no file.
@@ -72,6 +73,9 @@ func (c *constants) allConstant(trees []any) bool {
 
 func (c *constants) isConstant(tree any) bool {
 	node, _ := tree.(duck.Node)
+	if inputs, translated := pinot.Inputs(node); translated {
+		return c.allConstant(inputs)
+	}
 	switch kind(node) {
 	case "VALUE_CONSTANT":
 		return literalKind(node) != ""

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tarnstream/tarn/internal/duck"
 	"github.com/tarnstream/tarn/internal/lake"
+	"github.com/tarnstream/tarn/internal/query/pinot"
 	"github.com/tarnstream/tarn/internal/record"
 )
 
@@ -89,6 +90,10 @@ func (o operand) span(c *duck.Constant) (span, bool) {
 	case arrow.FLOAT32, arrow.FLOAT64:
 		return o.floatSpan(c)
 	case arrow.DATE32, arrow.TIMESTAMP:
+		if millis, ok := c.Value.(int64); ok && millis >= pinot.SmallestMillis { // Only a translation can compare these.
+			c = &duck.Constant{Type: "TIMESTAMP WITH TIME ZONE"}
+			text = time.UnixMilli(millis).UTC().Format(time.RFC3339Nano)
+		}
 		// The time zone is UTC, so all three lie on one line. Infinity, and a year that has not four digits, do not parse.
 		layout := map[string]string{"DATE": time.DateOnly, "TIMESTAMP": "2006-01-02T15:04:05", "TIMESTAMP WITH TIME ZONE": time.RFC3339}[c.Type]
 		t, err := time.Parse(layout, text)

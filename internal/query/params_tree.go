@@ -106,6 +106,8 @@ func (m mention) become(p Param) {
 	case p.Type == "VARCHAR" && kind(m.grandparent) == "COMPARE_EQUAL":
 		node = m.parent
 	}
+	original := maps.Clone(node)
 	clear(node)
+	node[duck.InsteadNote] = original
 	node["class"], node["type"], node["literal"] = "CONSTANT", "VALUE_CONSTANT", duck.Node{"kind": literal, "text": text}
 }

@@ -28,7 +28,7 @@ func (p *pinned) release() {
 // pin binds, in a session, the tables that a statement reads.
 func (e *Engine) pin(ctx context.Context, p *pinned, session *duck.Session, s *statement, r Request) error {
 	if len(s.tables) == 0 {
-		return nil
+		return s.translate(session, nil, func() error { return nil })
 	}
 	d, err := e.directory(ctx, r.User)
 	if err != nil {
@@ -47,6 +47,10 @@ func (e *Engine) pin(ctx context.Context, p *pinned, session *duck.Session, s *s
 			return err
 		}
 	}
+	return s.translate(session, relations, func() error { return p.bind(ctx, session, s, relations, sources) })
+}
+
+func (p *pinned) bind(ctx context.Context, session *duck.Session, s *statement, relations []*relation, sources []*source) (err error) {
 	reads := !s.describes && !s.onlyCounts()
 	if reads {
 		if err := s.narrow(session, relations); err != nil {

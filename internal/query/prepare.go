@@ -45,6 +45,9 @@ func (c *Cursor) prepare(r Request) (q prepared, err error) {
 	pinned.stats.ID = c.stats.ID
 	c.stats = pinned.stats
 
+	if err := text.follow(s); err != nil {
+		return q, err
+	}
 	statement, params, err := text.prepare(session)
 	if err != nil {
 		return q, err
