@@ -93,7 +93,13 @@ func runDemo(ctx context.Context, cmd *cobra.Command, cfg config.Config) (err er
 	pipeline.Table.Name, pipeline.Table.Commit.Interval = "{last}", unit.Duration(demoCommitInterval)
 	cfg.Kafka.Brokers, cfg.Registry.URL, cfg.Pipelines = []string{broker.Addr()}, []string{registry.URL()}, config.Pipelines{{Settings: pipeline}, demoAudit(receiver)}
 
-	return withNode(ctx, cfg, true, cfg.Log.Quiet().Logger(cmd.ErrOrStderr()), func(n *node.Node, url string) error {
+	log := cfg.Log.Quiet().Logger(cmd.ErrOrStderr())
+	return withNode(ctx, cfg, true, log, func(n *node.Node, url string) (err error) {
+		postgres, err := serveDemoPostgres(n, cfg, log)
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, postgres.Close()) }()
 		group, ctx := errgroup.WithContext(ctx)
 		group.Go(func() error { return n.Ingester.Run(ctx) })
 		group.Go(func() error { return unlessStopped(ctx, trade(ctx, broker, registry)) })
@@ -101,7 +107,7 @@ func runDemo(ctx context.Context, cmd *cobra.Command, cfg config.Config) (err er
 			if err := awaitShop(ctx, n.Ingester); err != nil {
 				return unlessStopped(ctx, err)
 			}
-			return printDemoGuide(cmd.OutOrStdout(), url, cfg.DataDir, receiver)
+			return printDemoGuide(cmd.OutOrStdout(), url, postgres.Addr().String(), cfg.DataDir, receiver)
 		})
 		return group.Wait()
 	})

@@ -31,7 +31,7 @@ var demoQueries = []struct{ title, sql string }{
 
 var plainShellWord = regexp.MustCompile(`^[\w./:@+-]+$`)
 
-func printDemoGuide(w io.Writer, url, dataDir string, receiver *sandbox.Receiver) error {
+func printDemoGuide(w io.Writer, url, postgres, dataDir string, receiver *sandbox.Receiver) error {
 	var guide strings.Builder
 	fmt.Fprintf(&guide, `The shop is open. Its Debezium changes are flowing through Kafka into the Iceberg
 tables customers, orders and order_items, in %s.
@@ -46,9 +46,12 @@ Query them at %s, from another terminal:
 Or over HTTP:
   curl -sS %s -H 'Content-Type: application/json' -d '{"sql": "SELECT count(*) FROM orders"}'
 
+Or with any PostgreSQL client:
+  psql postgres://tarn@%s/tarn -c '\d orders'
+
 The orders are also forwarded as JSON, to a primary sink or else a standby. Switch them
 off and on, and watch the events fail over, go to the spool, and drain:
-`, shellWord(url+"/query/sql"))
+`, shellWord(url+"/query/sql"), postgres)
 	for _, name := range demoSinks {
 		fmt.Fprintf(&guide, "  curl -X POST %s/toggle\n", receiver.URL(name))
 	}

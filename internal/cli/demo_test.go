@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/tarnstream/tarn/internal/sandbox"
 )
 
@@ -51,6 +53,19 @@ func TestDemoPrintsQueriesThatReturnRows(t *testing.T) {
 	}
 	if count := postForNumber(t, curl[1], curl[2]); count == 0 {
 		t.Errorf("%s counted no rows", curl[0])
+	}
+
+	psql := regexp.MustCompile(`psql (postgres://\S+)`).FindStringSubmatch(guide)
+	if psql == nil {
+		t.Fatalf("want a psql line in:\n%s", guide)
+	}
+	conn, err := pgx.Connect(t.Context(), psql[1])
+	if err != nil {
+		t.Fatal(err)
+	}
+	var orders int
+	if err := errors.Join(conn.QueryRow(t.Context(), "SELECT count(*) FROM orders").Scan(&orders), conn.Close(t.Context())); err != nil || orders == 0 {
+		t.Errorf("a PostgreSQL client counted %d rows: %v", orders, err)
 	}
 
 	toggles := regexp.MustCompile(`curl -X POST (\S+)`).FindAllStringSubmatch(guide, -1)

@@ -37,6 +37,13 @@ func withNode(ctx context.Context, cfg config.Config, anyPort bool, log *slog.Lo
 		return err
 	}
 	defer func() { err = errors.Join(err, n.Close()) }()
+	if cfg.Postgres.Listen != "" {
+		postgres, failed := servePostgres(n, cfg, users, log)
+		if failed != nil {
+			return failed
+		}
+		defer func() { err = errors.Join(err, postgres.Close()) }()
+	}
 	url, err := serveHTTP(n, cfg, users, anyPort, log)
 	if err != nil {
 		return err

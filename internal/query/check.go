@@ -165,7 +165,7 @@ func (c *checker) checkNode(node duck.Node, visible *scope) error {
 func (c *checker) checkTable(node duck.Node, visible *scope) error {
 	switch path := duck.QualifiedName(node); {
 	case len(path) == 1 && visible.has(path[0]):
-	case len(path) == 1 || len(path) == 2 && duck.Fold(path[0]) == Namespace:
+	case len(path) == 1 || len(path) == 2 && duck.Fold(path[0]) == Namespace || isSystemPath(path):
 		c.references, c.tables = append(c.references, node), append(c.tables, path[len(path)-1])
 	default: // A system table or a file, but most often a topic.
 		return errorf(UnknownTable, "table %q does not exist: the only namespace is %s; if that is a topic, try %q",

@@ -29,7 +29,7 @@ func (c *Cursor) prepare(r Request) (q prepared, err error) {
 	pinned := &pinned{}
 	c.releases = append(c.releases, pinned.release, session.Release)
 
-	text, err := newTemplate(r.SQL[start:end], r.Params, c.describes)
+	text, err := newTemplate(redirectSystem(r.SQL[start:end]), r.Params, c.describes)
 	if err != nil {
 		return q, err
 	}
@@ -39,6 +39,9 @@ func (c *Cursor) prepare(r Request) (q prepared, err error) {
 	}
 	s.describes = c.describes
 	text.fill(s)
+	if err := c.engine.bindSystem(c.ctx, session, s, r.User); err != nil {
+		return q, err
+	}
 	if err := c.engine.pin(c.ctx, pinned, session, s, r); err != nil {
 		return q, err
 	}

@@ -1,0 +1,267 @@
+package pgwire
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/tarnstream/tarn/internal/duck"
+	"github.com/tarnstream/tarn/internal/query"
+)
+
+const maxFields = 1<<15 - 1
+
+// portal is a statement with its parameters, and what remains of its result.
+type portal struct {
+	*statement
+	params  []query.Param
+	formats formats
+	held    bool // It outlives its transaction.
+
+	opened bool
+	fields []field // Nil for what has no result.
+	ctx    context.Context
+	cancel context.CancelFunc
+	cursor *query.Cursor // Nil before it is opened, and after its last row.
+	chunk  *duck.Chunk
+	row    int // The next of the chunk.
+}
+
+// field is a column, as PostgreSQL types it.
+type field struct {
+	name     string
+	oid      uint32
+	modifier int32
+}
+
+func (p *portal) size() int {
+	size := p.statement.size()
+	for _, param := range p.params {
+		size += len(param.Text) + 64
+	}
+	return size
+}
+
+func (p *portal) release() {
+	if p.cursor != nil {
+		p.cursor.Close()
+	}
+	if p.cancel != nil {
+		p.cancel()
+	}
+	p.cursor, p.chunk = nil, nil
+}
+
+func (c *conn) portal(name string) (*portal, error) {
+	if p := c.portals[name]; p != nil {
+		return p, nil
+	}
+	return nil, errorf(invalidCursorName, "cursor %q does not exist", name)
+}
+
+func (c *conn) addPortal(name string, p *portal) error {
+	if name == "" {
+		c.closePortal("")
+	} else if c.portals[name] != nil {
+		return errorf(duplicateCursor, "cursor %q already exists", name)
+	}
+	if err := c.hold(len(name) + p.size()); err != nil {
+		return err
+	}
+	c.portals[name] = p
+	return nil
+}
+
+func (c *conn) closePortal(name string) {
+	if p := c.portals[name]; p != nil {
+		p.release()
+		c.heldBytes -= len(name) + p.size()
+		delete(c.portals, name)
+	}
+}
+
+func (c *conn) closePortals(heldToo bool) {
+	for name, p := range c.portals {
+		if heldToo || !p.held {
+			c.closePortal(name)
+		}
+	}
+}
+
+// interruptible lets a CancelRequest end a portal, until done is called.
+func (c *conn) interruptible(p *portal) (done func()) {
+	if p.ctx == nil {
+		p.ctx, p.cancel = context.WithCancel(c.server.closing)
+	}
+	c.interrupt.Store(&p.cancel)
+	return func() { c.interrupt.Store(nil) }
+}
+
+// open finds a portal's fields. A query starts for that: describing it first would plan it twice.
+func (c *conn) open(p *portal) (err error) {
+	if err = c.usable(p.statement); err != nil || p.opened {
+		return err
+	}
+	switch {
+	case p.command != nil:
+		p.fields, err = c.commandFields(p.command)
+	case p.sql != "":
+		err = c.start(p)
+	}
+	if err == nil && p.fields != nil {
+		err = p.formats.check(len(p.fields))
+	}
+	if p.opened = err == nil; err != nil {
+		p.release()
+	}
+	return err
+}
+
+func (c *conn) start(p *portal) error {
+	if len(p.params) < len(p.declared) {
+		return errorf("42P02", "the query has a parameter $%d, but no value for it", len(p.declared))
+	}
+	request, err := c.request(p.statement, p.params)
+	if err != nil {
+		return err
+	}
+	defer c.interruptible(p)()
+	if p.cursor, err = c.server.Engine.Start(p.ctx, request); err != nil {
+		return err
+	}
+	if stats := p.cursor.Stats(); len(stats.Tables) > 0 {
+		c.last = stats
+	}
+	p.fields, err = fieldsOf(p.cursor.Columns, p.sql)
+	return err
+}
+
+var callName = regexp.MustCompile(`^"?(\w+?)(_star)?"?\(`)
+
+// fieldsOf names a call without an alias as PostgreSQL does: count, not count_star().
+func fieldsOf(columns []duck.Column, sql string) (fields []field, _ error) {
+	if len(columns) > maxFields {
+		return nil, errorf(programLimitExceeded, "the result has %d columns; the limit is %d", len(columns), maxFields)
+	}
+	var calls map[string]bool
+	for i, column := range columns {
+		f := field{name: cString(column.Name)}
+		f.oid, f.modifier = query.PostgresType(&columns[i])
+		if m := callName.FindStringSubmatch(f.name); m != nil {
+			if calls == nil {
+				tokens, _ := lex(sql) // It has been lexed before.
+				calls = map[string]bool{}
+				noteCalls(tokens, calls)
+			}
+			if name := strings.ToLower(m[1]); calls[name] && !calls[f.name] {
+				f.name = name
+			}
+		}
+		fields = append(fields, f)
+	}
+	return fields, nil
+}
+
+// noteCalls notes the functions that are called, and the quoted names, which may look like calls.
+func noteCalls(tokens []token, calls map[string]bool) {
+	for i, t := range tokens {
+		if t.kind == quoted || t.kind == word && at(tokens, i+1).is("(") {
+			calls[t.value()] = true
+		}
+		noteCalls(t.inner, calls)
+	}
+}
+
+func (c *conn) describePortal(name string) error {
+	p, err := c.portal(name)
+	if err == nil {
+		err = c.open(p)
+	}
+	if err != nil {
+		return err
+	}
+	p.told = p.fields
+	c.sendFields(p.fields, p.formats)
+	return nil
+}
+
+func (c *conn) sendFields(fields []field, f formats) {
+	if fields == nil {
+		c.send(&pgproto3.NoData{})
+		return
+	}
+	description := &pgproto3.RowDescription{Fields: make([]pgproto3.FieldDescription, len(fields))}
+	for i, field := range fields {
+		d := &description.Fields[i]
+		d.Name, d.DataTypeOID, d.TypeModifier, d.DataTypeSize = []byte(field.name), field.oid, field.modifier, query.PostgresTypes[field.oid].Size
+		if f.binary(i) {
+			d.Format = pgtype.BinaryFormatCode
+		}
+	}
+	c.send(description)
+}
+
+// execute sends at most limit rows, if that is positive.
+func (c *conn) execute(p *portal, limit int) error {
+	if err := c.open(p); err != nil {
+		return err
+	}
+	if p.told != nil && !slices.EqualFunc(p.told, p.fields, func(a, b field) bool { return a.oid == b.oid }) {
+		// Drivers know these words, and prepare the statement again.
+		return &sqlError{featureNotSupported, "cached plan must not change result type", "RevalidateCachedQuery"}
+	}
+	switch {
+	case p.command != nil:
+		tag, err := p.command.run(c, p)
+		if err == nil {
+			c.send(&pgproto3.CommandComplete{CommandTag: []byte(tag)})
+		}
+		return err
+	case p.sql == "":
+		c.send(&pgproto3.EmptyQueryResponse{})
+		return nil
+	}
+	sent, err := c.sendRows(p, p.formats, limit)
+	switch {
+	case err != nil:
+	case p.cursor != nil:
+		c.send(&pgproto3.PortalSuspended{})
+	default:
+		c.send(&pgproto3.CommandComplete{CommandTag: fmt.Append(nil, "SELECT ", sent)})
+	}
+	return err
+}
+
+// sendRows releases the portal after its last row. It closes one that fails, which must not pass for one that has ended.
+func (c *conn) sendRows(p *portal, f formats, limit int) (sent int, err error) {
+	defer c.interruptible(p)()
+	for p.cursor != nil && err == nil && (limit <= 0 || sent < limit) {
+		if p.chunk == nil || p.row == p.chunk.Rows {
+			p.row = 0
+			if p.chunk, err = p.cursor.Next(); p.chunk == nil {
+				p.release()
+			}
+			continue
+		}
+		c.out, err = appendRow(c.out, p.chunk, p.row, p.fields, f)
+		p.row++
+		sent++
+		if len(c.out) >= flushBytes && err == nil {
+			c.flush()
+			err = c.broken
+		}
+	}
+	if err != nil {
+		for name, other := range c.portals {
+			if other == p {
+				c.closePortal(name)
+			}
+		}
+	}
+	return sent, err
+}

@@ -1,0 +1,227 @@
+package pgwire
+
+import (
+	"slices"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/tarnstream/tarn/internal/duck"
+	"github.com/tarnstream/tarn/internal/query"
+)
+
+const (
+	// maxHeldBytes bounds a connection's statements and portals, each of which counts overheadBytes more than its text.
+	maxHeldBytes  = 32 << 20
+	overheadBytes = 1 << 10
+)
+
+// statement is a query for the engine, a command to the connection, or empty.
+type statement struct {
+	sql     string // Of a query, or of the one that a command declares a cursor for.
+	command *command
+	// declared has the client's type for each parameter, or 0. Once known, types has that of its place for those.
+	declared, types []uint32
+	// told are the fields that the client last heard of, and will decode rows by.
+	told []field
+}
+
+func (s *statement) size() int {
+	size := overheadBytes + len(s.sql) + 8*len(s.declared)
+	if s.command != nil {
+		size += s.command.sizeBytes
+	}
+	return size
+}
+
+// parseStatements leaves out the empty ones.
+func parseStatements(sql string) ([]*statement, error) {
+	if len(sql) > query.MaxSQLBytes {
+		return nil, errorf(programLimitExceeded, "the query is %d bytes long; the limit is %d", len(sql), query.MaxSQLBytes)
+	}
+	tokens, err := lex(sql)
+	if err != nil {
+		return nil, err
+	}
+	var statements []*statement
+	for _, tokens := range split(tokens, ";") {
+		if len(tokens) == 0 {
+			continue
+		}
+		s := &statement{declared: make([]uint32, countParams(tokens))}
+		if s.command, tokens, err = parseCommand(tokens); err != nil {
+			return nil, err
+		}
+		s.sql = render(tokens)
+		statements = append(statements, s)
+	}
+	return statements, nil
+}
+
+func (c *conn) parse(m *pgproto3.Parse) error {
+	if m.Name == "" {
+		c.closeStatement("")
+	} else if c.statements[m.Name] != nil {
+		return errorf(duplicateStatement, "prepared statement %q already exists", m.Name)
+	}
+	statements, err := parseStatements(m.Query)
+	if err != nil {
+		return err
+	}
+	if len(statements) > 1 {
+		return errorf(syntaxError, "a prepared statement cannot hold %d statements; send one at a time", len(statements))
+	}
+	s := append(statements, &statement{})[0]
+	s.declared = append(m.ParameterOIDs, s.declared[min(len(s.declared), len(m.ParameterOIDs)):]...)
+	for i, oid := range s.declared {
+		if oid == pgtype.UnknownOID {
+			s.declared[i] = 0
+		}
+	}
+	if err := c.hold(len(m.Name) + s.size()); err != nil {
+		return err
+	}
+	c.statements[m.Name] = s
+	c.send(&pgproto3.ParseComplete{})
+	return nil
+}
+
+func (c *conn) hold(sizeBytes int) error {
+	if c.heldBytes+sizeBytes > maxHeldBytes {
+		return errorf(programLimitExceeded, "the connection's statements, cursors and savepoints pass %d MiB; close some", maxHeldBytes>>20)
+	}
+	c.heldBytes += sizeBytes
+	return nil
+}
+
+func (c *conn) statement(name string) (*statement, error) {
+	if s := c.statements[name]; s != nil {
+		return s, nil
+	}
+	return nil, errorf(invalidStatementName, "prepared statement %q does not exist", name)
+}
+
+func (c *conn) closeStatement(name string) {
+	if s := c.statements[name]; s != nil {
+		c.heldBytes -= len(name) + s.size()
+		delete(c.statements, name)
+	}
+}
+
+func (c *conn) describeStatement(name string) error {
+	s, err := c.statement(name)
+	if err == nil {
+		err = c.usable(s)
+	}
+	if err != nil {
+		return err
+	}
+	fields, err := c.analyze(s)
+	if err == nil && s.command != nil {
+		fields, err = c.commandFields(s.command)
+	}
+	if err != nil {
+		return err
+	}
+	s.told = fields
+	c.send(&pgproto3.ParameterDescription{ParameterOIDs: s.types})
+	c.sendFields(fields, nil)
+	return nil
+}
+
+// analyze settles the types of a statement's parameters, and returns its query's fields.
+func (c *conn) analyze(s *statement) (_ []field, err error) {
+	var places, columns []duck.Column
+	if s.sql != "" {
+		params := make([]query.Param, len(s.declared))
+		for i, oid := range s.declared {
+			params[i] = query.Param{Type: duckType(oid), Null: true}
+		}
+		request, err := c.request(s, params)
+		if err != nil {
+			return nil, err
+		}
+		p := &portal{}
+		defer p.release()
+		defer c.interruptible(p)()
+		description, err := c.server.Engine.Describe(p.ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		places, columns = description.Params, description.Columns
+	}
+	s.types = slices.Clone(s.declared)
+	for i, oid := range s.types {
+		switch {
+		case oid != 0:
+		case i < len(places) && places[i].SQLType != "":
+			s.types[i], _ = query.PostgresType(&places[i])
+		default:
+			s.types[i] = pgtype.TextOID
+		}
+	}
+	return fieldsOf(columns, s.sql)
+}
+
+func (c *conn) request(s *statement, params []query.Param) (query.Request, error) {
+	tokens, err := lex(s.sql)
+	if err != nil {
+		return query.Request{}, err
+	}
+	sql := c.translate(tokens)
+	if len(params) > 0 { // The client may have declared more than it uses, and the translation dropped some.
+		if tokens, err = lex(sql); err != nil {
+			return query.Request{}, err
+		}
+		params = params[:min(len(params), countParams(tokens))]
+	}
+	return query.Request{SQL: sql, Params: params, Variables: c.settings.variables, User: c.user}, nil
+}
+
+func (c *conn) bind(m *pgproto3.Bind) error {
+	s, err := c.statement(m.PreparedStatement)
+	if err == nil {
+		err = c.usable(s)
+	}
+	if err != nil {
+		return err
+	}
+	if len(m.Parameters) != len(s.declared) {
+		return errorf(protocolViolation, "the statement takes %d parameters, but got %d", len(s.declared), len(m.Parameters))
+	}
+	if err := formats(m.ParameterFormatCodes).check(len(m.Parameters)); err != nil {
+		return err
+	}
+	if s.types == nil {
+		if !slices.Contains(s.declared, 0) {
+			s.types = s.declared
+		} else if _, err := c.analyze(s); err != nil {
+			return err
+		}
+	}
+	p := &portal{statement: s, formats: m.ResultFormatCodes, params: make([]query.Param, len(m.Parameters))}
+	for i, value := range m.Parameters {
+		if p.params[i], err = decodeParam(s.types[i], s.declared[i] != 0, formats(m.ParameterFormatCodes).binary(i), value); err != nil {
+			return errorf(asSQLError(err).state, "parameter $%d: %v", i+1, err)
+		}
+	}
+	if err := c.addPortal(m.DestinationPortal, p); err != nil {
+		return err
+	}
+	c.send(&pgproto3.BindComplete{})
+	return nil
+}
+
+// formats has a code for each value, one for all, or none for text.
+type formats []int16
+
+func (f formats) check(values int) error {
+	if len(f) > 1 && len(f) != values || slices.ContainsFunc(f, func(code int16) bool { return code&^1 != 0 }) {
+		return errorf(protocolViolation, "the %d format codes do not say text or binary for each of %d values", len(f), values)
+	}
+	return nil
+}
+
+func (f formats) binary(i int) bool {
+	return len(f) > 0 && f[min(i, len(f)-1)] == pgtype.BinaryFormatCode
+}
