@@ -58,7 +58,7 @@ func isSystemPath(path []string) bool {
 
 // bindSystem binds the system tables that a statement reads, and takes them out of its lists. A user's table keeps its name.
 func (e *Engine) bindSystem(ctx context.Context, session *duck.Session, s *statement, user *access.User) error {
-	sources := systemSources{engine: e, user: user, made: map[source]string{}}
+	sources := systemSources{engine: e, user: user, made: map[shape]string{}}
 	for i := len(s.tables) - 1; i >= 0; i-- {
 		name, path := duck.Fold(s.tables[i]), duck.QualifiedName(s.references[i])
 		qualified := isSystemPath(path)
@@ -87,15 +87,15 @@ func (e *Engine) bindSystem(ctx context.Context, session *duck.Session, s *state
 	return nil
 }
 
-// source is the shape of the rows that system tables are made from.
-type source string
+// shape names a source by the JSON types of the rows that system tables are made from.
+type shape string
 
 const (
-	noSource     source = ""
-	userSource   source = `{"name":"VARCHAR"}`
-	typeSource   source = `{"oid":"BIGINT","name":"VARCHAR","sql":"VARCHAR","category":"VARCHAR","size":"SMALLINT","element":"BIGINT","list":"BIGINT"}`
-	tableSource  source = `{"oid":"BIGINT","name":"VARCHAR","width":"SMALLINT","keys":"SMALLINT[]","keytext":"VARCHAR"}`
-	columnSource source = `{"oid":"BIGINT","tab":"VARCHAR","name":"VARCHAR","num":"SMALLINT","keynum":"INTEGER","typ":"BIGINT",` +
+	noSource     shape = ""
+	userSource   shape = `{"name":"VARCHAR"}`
+	typeSource   shape = `{"oid":"BIGINT","name":"VARCHAR","sql":"VARCHAR","category":"VARCHAR","size":"SMALLINT","element":"BIGINT","list":"BIGINT"}`
+	tableSource  shape = `{"oid":"BIGINT","name":"VARCHAR","width":"SMALLINT","keys":"SMALLINT[]","keytext":"VARCHAR"}`
+	columnSource shape = `{"oid":"BIGINT","tab":"VARCHAR","name":"VARCHAR","num":"SMALLINT","keynum":"INTEGER","typ":"BIGINT",` +
 		`"modifier":"INTEGER","size":"SMALLINT","sql":"VARCHAR","udt":"VARCHAR"}`
 )
 
@@ -103,16 +103,16 @@ const (
 type systemSources struct {
 	engine *Engine
 	user   *access.User
-	made   map[source]string
+	made   map[shape]string
 }
 
 type systemRow = map[string]any
 
-func (s *systemSources) rows(ctx context.Context, from source) (string, error) {
+func (s *systemSources) rows(ctx context.Context, from shape) (string, error) {
 	if rows, ok := s.made[from]; ok || from == noSource {
 		return rows, nil
 	}
-	lists := map[source][]systemRow{from: {}}
+	lists := map[shape][]systemRow{from: {}}
 	switch from {
 	case userSource:
 		if s.user != nil {

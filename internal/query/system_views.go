@@ -3,7 +3,7 @@ package query
 import "strings"
 
 type systemView struct {
-	source source
+	source shape
 	sql    string
 }
 
@@ -55,8 +55,9 @@ var systemViews = map[string]systemView{
 	"pg_roles": {userSource, `SELECT 10::BIGINT AS oid, coalesce(nullif(name, ''), 'tarn') AS rolname, ` + fixed(`rolinherit rolcanlogin true,
 		rolsuper rolcreaterole rolcreatedb rolreplication rolbypassrls false, rolconnlimit -1, rolvaliduntil NULL::TIMESTAMPTZ`) + ` FROM source`},
 	"pg_tablespace": {sql: `SELECT 1663::BIGINT AS oid, 'pg_default' AS spcname, 10::BIGINT AS spcowner`},
-	"pg_class": {tableSource, `SELECT oid, name AS relname, relkind, width AS relnatts, relhasindex, ` + fixed(`relnamespace 2200::BIGINT, relowner 10::BIGINT,
-		reltype reloftype relam reltablespace reltoastrelid 0::BIGINT, relpages relchecks 0, reltuples -1::FLOAT, relpersistence 'p', relreplident 'd',
+	"pg_class": {tableSource, `SELECT oid, name AS relname, relkind, width AS relnatts, relhasindex, if(relkind = 'i', 405, 0)::BIGINT AS relam, ` + fixed(`
+		relnamespace 2200::BIGINT, relowner 10::BIGINT,
+		reltype reloftype reltablespace reltoastrelid 0::BIGINT, relpages relchecks 0, reltuples -1::FLOAT, relpersistence 'p', relreplident 'd',
 		relhasrules relhastriggers relhassubclass relrowsecurity relforcerowsecurity relispartition relisshared false, relispopulated true,
 		relacl reloptions NULL::VARCHAR[], relpartbound NULL::VARCHAR`) + `
 		FROM (SELECT oid, name, 'r' AS relkind, width, keys <> [] AS relhasindex FROM source
@@ -80,7 +81,7 @@ var systemViews = map[string]systemView{
 		contypid conparentid confrelid 0::BIGINT, confkey NULL::SMALLINT[], confupdtype confdeltype confmatchtype conbin NULL::VARCHAR`) + `,
 		'PRIMARY KEY (' || keytext || ')' AS condef FROM source WHERE keys <> []`},
 
-	"pg_am":              emptyView("oid BIGINT, amname amtype VARCHAR"),
+	"pg_am":              {sql: `SELECT 405::BIGINT AS oid, 'hash' AS amname, 'i' AS amtype`},
 	"pg_attrdef":         emptyView("oid adrelid BIGINT, adnum SMALLINT, adbin VARCHAR"),
 	"pg_auth_members":    emptyView("roleid member grantor BIGINT"),
 	"pg_collation":       emptyView("oid collnamespace BIGINT, collname VARCHAR"),
