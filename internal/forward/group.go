@@ -176,7 +176,8 @@ func (h Handler) answer(err error) (pipeline.Action, error) {
 	class, action, key := failure.ClassOf(err), h.Retriable, "retriable"
 	if class == failure.Fatal {
 		return pipeline.Fail, err
-	} else if class == failure.Poison {
+	}
+	if class == failure.Poison {
 		action, key = h.Poison, "poison"
 	}
 	if named, ok := errors.AsType[*sink.Error](err); ok && h.Errors[named.Name] != "" {

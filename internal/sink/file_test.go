@@ -101,7 +101,7 @@ func TestFilesRollBySizeTimeAndClose(t *testing.T) {
 		synctest.Wait()
 		wantFiles(t, dir, "a_b-*.jsonl", 4, want[:40])
 		wantFiles(t, dir, "*.open", 1, want[40:41])
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		synctest.Wait()
 		wantFiles(t, dir, "*.jsonl", 5, want[:41])
 		mustSend(t, s, want[41:])
