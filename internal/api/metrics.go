@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/tarnstream/tarn/internal/ingest"
+	"github.com/tarnstream/tarn/internal/query"
 )
 
 type metric struct {
@@ -64,9 +65,12 @@ var (
 
 var tableStates = []ingest.State{ingest.Loading, ingest.Running, ingest.Waiting, ingest.Paused, ingest.Failed, ingest.Done, ingest.Offline}
 
-func newMetricsHandler(p *prober) http.Handler {
+func newMetricsHandler(p *prober, engine *query.Engine) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(statusCollector{p}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	if engine != nil {
+		registry.MustRegister(queryCollector{engine})
+	}
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
 }
 

@@ -99,9 +99,9 @@ func tarnHotBind(p unsafe.Pointer) {
 	slot := b.BindGetParameter(info, 0)
 	defer b.DestroyValue(&slot)
 	bound := unbox[*DB](b.BindGetExtraInfo(info)).binding(b.GetInt64(slot))
-	for _, f := range bound.fields {
-		t := logicalType(f.Type)
-		b.BindAddResultColumn(info, innerName(f), t)
+	for i, name := range uniqueNames(bound.fields) {
+		t := logicalType(bound.fields[i].Type)
+		b.BindAddResultColumn(info, bound.innerName(i, name), t)
 		b.DestroyLogicalType(&t)
 	}
 	b.BindSetCardinality(info, b.IdxT(bound.hotRows()), false)

@@ -39,6 +39,8 @@ type DB struct {
 	lastID    atomic.Int64
 	bindings  sync.Map // From a view's slot number to its *binding, while a query runs.
 
+	macroCopies atomic.Pointer[map[string]int]
+
 	mu   sync.Mutex
 	idle []*Session
 }

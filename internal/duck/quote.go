@@ -22,6 +22,9 @@ func quoteName(name string) string { return `"` + strings.ReplaceAll(name, `"`, 
 
 func quoteText(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
 
+// QuoteList spells texts as a list in SQL.
+func QuoteList(texts []string) string { return quoteList(texts) }
+
 func quoteList(texts []string) string {
 	quoted := make([]string, len(texts))
 	for i, text := range texts {

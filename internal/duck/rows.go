@@ -15,7 +15,7 @@ var ErrTooLarge = errors.New("the result is too large")
 
 // Statement is one prepared statement.
 type Statement struct {
-	// Columns are nil if they depend on a parameter whose type is open.
+	// Columns are nil if they depend on a parameter. The caller may then set them, or leave them to Run.
 	Columns []Column
 
 	session  *Session
@@ -70,7 +70,7 @@ func (st *Statement) Close() { b.DestroyPrepare(&st.prepared) }
 // Run starts the statement, once. The rows have its columns, and the caller closes them.
 func (st *Statement) Run(arguments []Argument) (*Rows, error) {
 	if n := int(b.NParams(st.prepared)); n != len(arguments) {
-		return nil, &Error{Class: "Binder", Message: "the query has named parameters; write them as $1, $2 or ?"}
+		return nil, &Error{Class: "Binder", Message: fmt.Sprintf("the query has %d parameters and %d values", n, len(arguments))}
 	}
 	if !slices.ContainsFunc(st.Columns, func(c Column) bool { return c.needCast }) {
 		if rows, err := st.execute(arguments); !errors.Is(err, errUnsettled) {
@@ -106,18 +106,20 @@ func (st *Statement) execute(arguments []Argument) (*Rows, error) {
 			return nil, &Error{Class: "Binder", Message: fmt.Sprintf("parameter $%d is not valid UTF-8; send it as bytes", i+1)}
 		}
 	}
-	r := &Rows{Columns: st.Columns}
+	r := &Rows{}
 	if b.ExecutePreparedStreaming(st.prepared, &r.result) == b.StateError {
 		defer r.Close()
 		return nil, newError(b.ResultError(&r.result))
 	}
-	// Execution may bind again, and reading a vector as another type would crash.
-	settled := int(b.ColumnCount(&r.result)) == len(r.Columns)
-	for i := 0; settled && i < len(r.Columns); i++ {
-		got := describe("", b.ColumnLogicalType(&r.result, b.IdxT(i)))
-		settled = got.SQLType == r.Columns[i].SQLType && !got.needCast
+	got := make([]Column, b.ColumnCount(&r.result))
+	for i := range got {
+		got[i] = describe(b.ColumnName(&r.result, b.IdxT(i)), b.ColumnLogicalType(&r.result, b.IdxT(i)))
 	}
-	if !settled {
+	if r.Columns = st.Columns; st.Columns == nil {
+		r.Columns, st.Columns = got, got
+	}
+	// Execution may bind again, and reading a vector as another type would crash.
+	if !slices.EqualFunc(got, r.Columns, func(got, want Column) bool { return got.SQLType == want.SQLType && !got.needCast }) {
 		r.Close()
 		return nil, errUnsettled
 	}

@@ -19,6 +19,7 @@ type Session struct {
 	parse   b.PreparedStatement
 	views   map[string]*view // By folded name. They outlive a query, to spare the next one their creation.
 	bound   []int64          // The slots that this query filled.
+	owner   string           // The last user to whom it was handed.
 	unwatch func()
 	stopped bool // The clock: a transaction is open.
 
@@ -142,6 +143,7 @@ func (s *Session) Bind(name string, t Table) error {
 	if err != nil {
 		return err
 	}
+	bound.name = name
 	s.db.bindings.Store(v.slot, bound)
 	s.bound = append(s.bound, v.slot)
 
@@ -166,6 +168,22 @@ func (s *Session) define(v *view, name, query string) error {
 		}
 		v.sql = sql
 	}
+	return nil
+}
+
+// HandTo drops the views that others left and that a user does not see. The check of
+// the user's SQL already keeps it from them: this is in case that has a hole.
+func (s *Session) HandTo(user string, sees func(table string) bool) error {
+	for name := range s.views {
+		if s.owner == user || sees(name) {
+			continue
+		}
+		if err := exec(s.conn, "DROP VIEW IF EXISTS "+quoteName(name)); err != nil {
+			return err
+		}
+		delete(s.views, name)
+	}
+	s.owner = user
 	return nil
 }
 

@@ -26,16 +26,24 @@ var DeniedFunctions = []string{
 // Denied reports whether users' SQL must not call a function.
 func Denied(function string) bool {
 	function = Fold(function)
-	return strings.HasPrefix(function, FunctionPrefix) || slices.Contains(DeniedFunctions, function)
+	return strings.HasPrefix(function, FunctionPrefix) || strings.HasPrefix(function, "__internal") || slices.Contains(DeniedFunctions, function)
 }
 
 // Parse returns the syntax tree of each statement in sql.
 func (s *Session) Parse(sql string) ([]any, error) { return s.parseAround("", sql, "") }
 
+// CheckText refuses SQL that DuckDB would read only a part of.
+func CheckText(sql string) error {
+	if !utf8.ValidString(sql) || strings.ContainsRune(sql, 0) {
+		return &Error{"Parser", "the SQL holds a NUL or is not valid UTF-8; save it as UTF-8"}
+	}
+	return nil
+}
+
 // parseAround parses the three texts together, and places a syntax error within the user's.
 func (s *Session) parseAround(before, sql, after string) ([]any, error) {
-	if !utf8.ValidString(sql) || strings.ContainsRune(sql, 0) {
-		return nil, &Error{"Parser", "the SQL holds a NUL or is not valid UTF-8; save it as UTF-8"}
+	if err := CheckText(sql); err != nil {
+		return nil, err
 	}
 	text, err := s.serialize(before + sql + after)
 	if err != nil {
@@ -48,6 +56,8 @@ func (s *Session) parseAround(before, sql, after string) ([]any, error) {
 		Statements []any
 	}
 	switch err := json.Unmarshal([]byte(text), &parsed); {
+	case err != nil && strings.Contains(err.Error(), "max depth"), strings.HasPrefix(parsed.Message, "Max expression depth"):
+		return nil, &Error{"Parser", "the SQL is nested too deeply, or chains too many operators or joins"}
 	case err != nil:
 		return nil, &Error{"Parser", fmt.Sprint("the SQL cannot be checked: ", err)}
 	case parsed.Error && strings.HasPrefix(parsed.Message, "Only SELECT"):

@@ -34,6 +34,7 @@ type Segment struct {
 
 // binding is a Table as DuckDB's callbacks need it during one query.
 type binding struct {
+	name       string
 	fields     []arrow.Field
 	cleanPaths []string
 	dirtyPaths []string        // Of the files with deleted rows.
@@ -65,13 +66,13 @@ func newBinding(t Table) (*binding, error) {
 	return bound, nil
 }
 
-// selectSQL reads the live rows. Inside, columns go by their ids, because a
+// selectSQL reads the live rows. Inside, columns go by TABLE.COLUMN, because a
 // user's column named file_index would hide DuckDB's.
 func (t *binding) selectSQL(slot int64) string {
 	var inner, outer []string
 	for i, name := range uniqueNames(t.fields) {
-		inner = append(inner, innerName(t.fields[i]))
-		outer = append(outer, inner[i]+" AS "+quoteName(name))
+		inner = append(inner, t.innerName(i, name))
+		outer = append(outer, quoteName(inner[i])+" AS "+quoteName(name))
 	}
 	var branches []string
 	if len(t.cleanPaths) > 0 {
@@ -84,6 +85,14 @@ func (t *binding) selectSQL(slot int64) string {
 	branches = append(branches, fmt.Sprintf("%s(%d)", hotFunction, slot))
 	selectFrom := "SELECT " + strings.Join(outer, ", ") + " FROM "
 	return selectFrom + strings.Join(branches, " UNION ALL "+selectFrom)
+}
+
+// innerName is how a plan shows a column. The input of an expression has no name.
+func (t *binding) innerName(i int, column string) string {
+	if t.name == "" {
+		return innerName(t.fields[i])
+	}
+	return t.name + "." + column
 }
 
 func innerName(f arrow.Field) string { return fmt.Sprint("c", record.FieldID(f)) }

@@ -38,6 +38,9 @@ func newLoad() Load {
 type ticket struct {
 	Running
 	cancel context.CancelCauseFunc
+	// leastBytes is the least that watchMemory has seen while the query ran.
+	leastBytes int64
+	watched    bool
 }
 
 // admit waits for a slot, first come first served. Whatever it returns, leave must follow.

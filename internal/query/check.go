@@ -38,7 +38,7 @@ func check(session *duck.Session, sql string) (*statement, error) {
 	case len(statements) > 1:
 		return nil, errorf(NotAllowed, "the query holds %d statements; send one at a time", len(statements))
 	}
-	c := checker{statement{sql: sql, root: duck.Member[duck.Node](statements[0], "node")}}
+	c := checker{statement: statement{sql: sql, root: duck.Member[duck.Node](statements[0], "node")}}
 	return &c.statement, c.walk(statements[0], nil)
 }
 
@@ -62,6 +62,7 @@ type statement struct {
 	sql     string
 	root    duck.Node
 	selects []duck.Node
+	calls   []duck.Node // Of functions, other than in FROM.
 	// references are all the places where it may read a table, and tables the name at each.
 	references []duck.Node
 	tables     []string
@@ -89,7 +90,10 @@ func (s *scope) has(name string) bool {
 
 func (s *scope) with(name string) *scope { return &scope{duck.Fold(name), s} }
 
-type checker struct{ statement }
+type checker struct {
+	statement
+	tableFunction uintptr // The call of the last one that was met.
+}
 
 // walk visits every member of every node, known or not.
 func (c *checker) walk(node any, visible *scope) error {
@@ -138,6 +142,11 @@ func (c *checker) checkNode(node duck.Node, visible *scope) error {
 	}
 	kind := duck.Member[string](node, "type")
 	switch {
+	case kind == "FUNCTION":
+		if identity(node) != c.tableFunction {
+			c.calls = append(c.calls, node)
+		}
+		return nil
 	case kind == "" || node["class"] != nil: // A plain container, or an expression.
 		return nil
 	case kind == "SELECT_NODE":
@@ -150,6 +159,7 @@ func (c *checker) checkNode(node duck.Node, visible *scope) error {
 	case kind == "TABLE_FUNCTION":
 		name := strings.Join(duck.QualifiedName(node["function"]), ".")
 		if slices.Contains(allowedTableFunctions, duck.Fold(name)) {
+			c.tableFunction = identity(duck.Member[duck.Node](node, "function"))
 			return nil
 		}
 		return errorf(NotAllowed, "the table function %s is not allowed; a query reads tarn's tables and %s", name, strings.Join(allowedTableFunctions, ", "))
@@ -157,7 +167,7 @@ func (c *checker) checkNode(node duck.Node, visible *scope) error {
 		if node["query"] != nil && node["table_name"] == "" {
 			return nil
 		}
-		return errorf(NotAllowed, "SHOW is not allowed; `tarn tables` lists the tables")
+		return errorf(NotAllowed, "this SHOW is not allowed; there are SHOW TABLES and DESCRIBE")
 	}
 	return errorf(NotAllowed, "%s is not allowed; a query can only read", strings.TrimSuffix(kind, "_QUERY_NODE"))
 }

@@ -22,6 +22,7 @@ type Cursor struct {
 
 	engine              *Engine
 	ctx                 context.Context
+	user                string
 	since               time.Time
 	stats               Stats
 	heldBytes, maxBytes int64
@@ -57,6 +58,9 @@ func (e *Engine) Describe(ctx context.Context, r Request) (Description, error) {
 	c := &Cursor{engine: e, ctx: ctx, since: time.Now(), describes: true}
 	defer c.Close()
 	q, err := c.prepare(r)
+	if err == nil && q.description.Columns == nil {
+		err = errorf(Invalid, "the result's types are not known without a parameter's value; write that value into the query, or cast the column")
+	}
 	if err != nil {
 		return Description{}, c.end(err)
 	}
@@ -95,9 +99,9 @@ func (c *Cursor) enter(r Request) (*duck.Session, error) {
 	unwatch := context.AfterFunc(e.closing, func() { cancel(nil) })
 	c.ctx, c.closers = ctx, []func(){e.running.Done, func() { cancel(nil); stopTimer(); unwatch() }}
 
-	t := &ticket{Running{ID: e.nextID(), ClientQueryID: r.Variables.ClientQueryID, SQL: r.SQL, Since: c.since}, cancel}
+	t := &ticket{Running: Running{ID: e.nextID(), ClientQueryID: r.Variables.ClientQueryID, SQL: r.SQL, Since: c.since}, cancel: cancel}
 	if r.User != nil {
-		t.User = r.User.Name
+		t.User, c.user = r.User.Name, r.User.Name
 	}
 	c.stats.ID, c.releases = t.ID, []func(){func() { e.leave(t) }}
 	if err := e.admit(ctx, t); err != nil {

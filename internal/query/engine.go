@@ -85,6 +85,7 @@ type Engine struct {
 
 	resultBytes int64         // The part of MemoryBytes for buffered results.
 	slots       chan struct{} // Holds a token for each running query.
+	largeParse  chan struct{} // Holds one while a large query is parsed.
 	lastID      atomic.Int64
 
 	mu      sync.Mutex
@@ -99,6 +100,7 @@ func New(tables Tables, o Options) *Engine {
 	o.Timeout, o.MaxResultSize, o.MaxSpillSize = positiveOr(o.Timeout, d.Timeout), positiveOr(o.MaxResultSize, d.MaxResultSize), positiveOr(o.MaxSpillSize, d.MaxSpillSize)
 	o.MaxConcurrent, o.MaxQueued = positiveOr(o.MaxConcurrent, d.MaxConcurrent), positiveOr(o.MaxQueued, d.MaxQueued)
 	e := &Engine{tables: tables, options: o, slots: make(chan struct{}, o.MaxConcurrent), tickets: map[*ticket]struct{}{}, load: newLoad()}
+	e.largeParse = make(chan struct{}, 1)
 	e.resultBytes = positiveOr(o.MemoryBytes/4, 4*int64(o.MaxResultSize))
 	e.lastID.Store(time.Now().UnixMicro()) // So that an id from before a restart cancels nothing.
 	e.closing, e.close = context.WithCancel(context.Background())
@@ -163,6 +165,9 @@ func (e *Engine) open() (*duck.DB, error) {
 			return nil, err
 		}
 		e.db = db
+		if o.MemoryBytes > 0 {
+			e.running.Go(e.watchMemory)
+		}
 	}
 	e.running.Add(1)
 	return e.db, nil

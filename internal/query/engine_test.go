@@ -52,7 +52,9 @@ func TestSQLCanOnlyReadTables(t *testing.T) {
 		"OUT", strings.ReplaceAll(filepath.Join(f.dir, "out.csv"), "'", "''"))
 	for _, sql := range []string{
 		"COPY shop_orders TO 'OUT'", "ATTACH 'OUT'", "INSTALL json", "LOAD json", "SET VARIABLE x = 1", "SET threads = 1", "USE memory",
-		"DROP VIEW shop_orders", "CREATE TABLE x (a INT)", "EXPLAIN SELECT 1", "PRAGMA version", "CALL range(1)", "SHOW TABLES", "SHOW ALL TABLES",
+		"DROP VIEW shop_orders", "CREATE TABLE x (a INT)", "EXPLAIN DROP VIEW shop_orders", "EXPLAIN ANALYZE COPY shop_orders TO 'OUT'", "EXPLAIN FROM read_text('FILE')", "EXPLAIN EXPLAIN SELECT 1",
+		"SET enable_external_access = true; FROM read_text('FILE')", "SET VARIABLE x = 1; SELECT 1", "SELECT 1; SET timeoutMs = 1", "SET TimeZone = 'CET'; SELECT 1",
+		"RESET threads", "DESCRIBE FROM read_parquet('FILE')", "PRAGMA version", "CALL range(1)", "SHOW TABLES FROM system.main", "SHOW ALL TABLES",
 		"SELECT 1; SELECT 2", "SELECT 1; DROP VIEW shop_orders",
 		"WITH x AS (COPY shop_orders TO 'OUT') SELECT 1", "WITH x AS (INSERT INTO shop_orders VALUES (1, '') RETURNING *) FROM x",
 		"WITH x AS (DELETE FROM shop_orders RETURNING *) FROM x",
@@ -132,7 +134,7 @@ func TestErrorsSayWhatToDo(t *testing.T) {
 	f.refuse("SELECT note::INT FROM shop_orders", Execution, "note-")
 	f.refuse("SELECT if(range < 999999, 1, error('late')) FROM range(1000000) WHERE range % 100 = 99", Execution, "late")
 	f.refuse("FROM range(100000000000)", TooLarge, "query.max_result_size")
-	f.refuse("SELECT range(1000000)", TooLarge, "query.max_result_size")
+	f.refuse("SET timeoutMs = 9000;\nSET é = 'é'; EXPLAIN SELECT 1 FORM t OPTION(a = 1)", Parse, "line 2, column 36")
 	f.expect("SELECT count(*) FROM shop_orders", "[[3]]")
 }
 

@@ -3,19 +3,14 @@ package query
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/tarnstream/tarn/internal/duck"
 )
 
-const (
-	// MaxParams is the most parameters that a statement may have, as in PostgreSQL.
-	MaxParams = 1<<16 - 1
-	// maxGuesses bounds the parameters whose types are tried one by one.
-	maxGuesses = 32
-)
+// MaxParams is the most parameters that a statement may have, as in PostgreSQL.
+const MaxParams = 1<<16 - 1
 
 // template is a statement and its parameters.
 //
@@ -24,10 +19,9 @@ type template struct {
 	text   string
 	places []place
 	params []Param
-	// By parameter: its number for DuckDB, which wants no gaps, or 0 if it is not used; and what the syntax tree says of it.
+	// By parameter: its number in sql, or 0 if it is not used; and what the syntax tree says of it.
 	numbers []int
 	uses    []use
-	used    int
 	// hasValues is false in a statement that is only described.
 	hasValues bool
 }
@@ -69,6 +63,9 @@ func newTemplate(sql string, params []Param, describes bool) (*template, error) 
 				}
 				t.places, count = append(t.places, p), max(count, n)
 			}
+			if tok.text == "$" {
+				return nil, errorf(Invalid, "the query has a named parameter; write parameters as $1, $2 or ?")
+			}
 			beforeLast, last = last, tok
 		}
 	}
@@ -76,52 +73,68 @@ func newTemplate(sql string, params []Param, describes bool) (*template, error) 
 		return nil, errorf(Invalid, "the query has %d parameters (? or $1), and %d values came with it", count, len(params))
 	}
 	count = max(count, len(params))
-	t.params, t.numbers, t.uses = make([]Param, count), make([]int, count), make([]use, count)
+	t.params, t.uses = make([]Param, count), make([]use, count)
 	copy(t.params, params)
-	for _, p := range t.places {
-		t.numbers[p.param] = 1
-	}
 	for i, p := range t.params {
 		if p.Type != "" && !typeName.MatchString(p.Type) {
 			return nil, errorf(Invalid, "parameter $%d has the type %.80q, which is not the name of one", i+1, p.Type)
 		}
-		if t.numbers[i] > 0 {
-			t.used++
-			t.numbers[i] = t.used
-		}
 	}
+	_, t.numbers = t.spell(spelling{})
 	return t, nil
 }
 
 // sql returns the statement with a cast around each parameter that has a type.
-func (t *template) sql() string { return t.spell(false) }
+func (t *template) sql() string {
+	sql, _ := t.spell(spelling{})
+	return sql
+}
 
-// spell with probe writes x = ($1) for x = ANY($1), to learn the type of the list's elements.
-func (t *template) spell(probe bool) string {
-	if len(t.places) == 0 {
-		return t.text
+// spelling is a way to write a statement that is only there to learn types from.
+type spelling struct {
+	elements bool // x = ($1) for x = ANY($1).
+	standIn  int  // The first or second stand-in for each parameter that has one.
+}
+
+// spell also returns each parameter's number in the text, or 0 if it is not there. DuckDB wants no gaps.
+func (t *template) spell(how spelling) (_ string, numbers []int) {
+	if len(t.params) == 0 {
+		return t.text, nil
+	}
+	numbers = make([]int, len(t.params))
+	values, used := make([]string, len(t.params)), 0
+	for _, p := range t.places {
+		numbers[p.param] = 1
+	}
+	for i, p := range t.params {
+		if how.standIn > 0 && standIn(p.Type, how.standIn-1) != "" {
+			numbers[i], values[i] = 0, "'"+standIn(p.Type, how.standIn-1)+"'"
+		} else if numbers[i] > 0 {
+			used++
+			numbers[i], values[i] = used, fmt.Sprint("$", used)
+		}
 	}
 	var sql strings.Builder
 	at := 0
 	for _, p := range t.places {
-		typ, format := t.params[p.param].Type, "CAST($%d AS %s)"
-		switch {
-		case typ == "" && probe && p.list > 0:
+		value := values[p.param]
+		switch typ := t.params[p.param].Type; {
+		case typ != "" && p.afterIn:
+			value = "(SELECT unnest(CAST(" + value + " AS " + typ + ")))"
+		case typ != "":
+			value = "CAST(" + value + " AS " + typ + ")"
+		case how.elements && p.list > 0:
 			sql.WriteString(t.text[at:p.list])
-			at, format = p.list+len("any"), "$%d%s"
-		case typ == "":
-			format = "$%d%s"
-		case p.afterIn:
-			format = "(SELECT unnest(CAST($%d AS %s)))"
+			at = p.list + len("any")
 		}
-		fmt.Fprintf(&sql, "%s "+format+" ", t.text[at:p.start], t.numbers[p.param], typ)
+		sql.WriteString(t.text[at:p.start] + " " + value + " ")
 		at = p.end
 	}
-	return sql.String() + t.text[at:]
+	return sql.String() + t.text[at:], numbers
 }
 
 func (t *template) arguments() []duck.Argument {
-	arguments := make([]duck.Argument, 0, t.used)
+	arguments := make([]duck.Argument, 0, len(t.params))
 	for i, p := range t.params {
 		if t.numbers[i] > 0 {
 			arguments = append(arguments, duck.Argument{Text: p.Text, Null: p.Null, Blob: isBlob(p.Type)})
@@ -132,80 +145,4 @@ func (t *template) arguments() []duck.Argument {
 
 func isBlob(typ string) bool {
 	return strings.EqualFold(typ, "BLOB") || strings.EqualFold(typ, "BYTEA")
-}
-
-// prepare settles the types that the caller left open, and returns those of all parameters.
-func (t *template) prepare(session *duck.Session) (*duck.Statement, []duck.Column, error) {
-	t.typeLists(session)
-	statement, err := session.Prepare(t.sql())
-	for tries := 0; err == nil && statement.Columns == nil; tries++ {
-		open := t.open(statement)
-		statement.Close()
-		if len(open) == 0 {
-			return nil, nil, errorf(Invalid, "the type of a parameter is not clear from its place; cast it, as in $1::BIGINT")
-		}
-		if tries < maxGuesses {
-			open = open[:1]
-		}
-		statement, err = t.guess(session, open)
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	params := make([]duck.Column, len(t.params))
-	for i, n := range t.numbers {
-		if n > 0 {
-			params[i] = statement.Param(n)
-		}
-		if params[i].SQLType == "" && t.params[i].Type != "" {
-			params[i] = session.Type(t.params[i].Type)
-		}
-		params[i].Name = fmt.Sprint("$", i+1)
-	}
-	return statement, params, nil
-}
-
-// typeLists makes the parameter of x = ANY($1) a list of what x is.
-func (t *template) typeLists(session *duck.Session) {
-	isOpen := func(p place) bool { return p.list > 0 && t.params[p.param].Type == "" }
-	if !slices.ContainsFunc(t.places, isOpen) {
-		return
-	}
-	probe, err := session.Prepare(t.spell(true))
-	if err != nil {
-		return // The statement itself will show why.
-	}
-	defer probe.Close()
-	for _, p := range t.places {
-		if element := probe.Param(t.numbers[p.param]).SQLType; isOpen(p) && element != "" {
-			t.params[p.param].Type = element + "[]"
-		}
-	}
-}
-
-// open returns the parameters that may be what keeps DuckDB from binding a statement.
-func (t *template) open(statement *duck.Statement) (open []int) {
-	for i, u := range t.uses {
-		if u.loose && t.params[i].Type == "" && statement.Param(t.numbers[i]).SQLType == "" {
-			open = append(open, i)
-		}
-	}
-	return open
-}
-
-// guess gives parameters the first type with which the statement binds.
-func (t *template) guess(session *duck.Session, open []int) (_ *duck.Statement, first error) {
-	for _, typ := range slices.Concat(t.uses[open[0]].guesses, []string{"VARCHAR", "BIGINT", "DOUBLE", "TIMESTAMPTZ", "INTERVAL", "VARCHAR[]"}) {
-		for _, i := range open {
-			t.params[i].Type = typ
-		}
-		statement, err := session.Prepare(t.sql())
-		if err == nil {
-			return statement, nil
-		}
-		if first == nil {
-			first = err
-		}
-	}
-	return nil, first
 }

@@ -83,5 +83,6 @@ func (t *template) follow(s *statement) error {
 	for i, p := range t.places {
 		t.places[i].param = slices.Index(t.numbers, p.param+1)
 	}
+	_, t.numbers = t.spell(spelling{})
 	return nil
 }
