@@ -12,7 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tarnstream/tarn/internal/access"
 	"github.com/tarnstream/tarn/internal/duck"
 	"github.com/tarnstream/tarn/internal/table"
 	"github.com/tarnstream/tarn/internal/unit"
@@ -61,17 +60,6 @@ type Options struct {
 	ReadDirs    []string // Hold every file of every table.
 	// Reserved, if set, tells the tables that no glob of a logical table matches.
 	Reserved func(table string) bool
-}
-
-// Result is a query's whole answer.
-type Result struct {
-	Columns []duck.Column
-	Rows    [][]any // Nil, or the Go type that the column's Kind names.
-
-	Tables    []string // Those that the query named.
-	TableRows int64    // Their live rows.
-	// FilesRead counts those of their data files that DuckDB was given, and FilesSkipped the others.
-	FilesRead, FilesSkipped int
 }
 
 // Engine runs queries, any number at once.
@@ -127,27 +115,6 @@ func (e *Engine) Close() {
 	e.running.Wait()
 	if db != nil {
 		db.Close()
-	}
-}
-
-// Query runs one statement. Every error is an *Error.
-func (e *Engine) Query(ctx context.Context, sql string) (*Result, error) {
-	c, err := e.Start(ctx, Request{SQL: sql, User: access.Anyone()})
-	if err != nil {
-		return nil, err
-	}
-	defer c.Close()
-	stats := c.Stats()
-	result := &Result{Columns: c.Columns, Tables: stats.Tables, TableRows: stats.TableRows, FilesRead: stats.filesRead, FilesSkipped: stats.Segments - stats.HotSegments - stats.filesRead}
-	for {
-		chunk, err := c.Next()
-		if chunk == nil {
-			return result, err
-		}
-		if err := c.Hold(int64(32 * chunk.Rows * len(c.Columns))); err != nil {
-			return nil, err
-		}
-		result.Rows = append(result.Rows, chunk.Values()...)
 	}
 }
 

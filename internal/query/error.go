@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strings"
 
 	"github.com/tarnstream/tarn/internal/duck"
 )
@@ -60,6 +61,9 @@ func (e *Engine) classify(ctx context.Context, err error) *Error {
 	if cause, ok := errors.AsType[*duck.Error](err); ok {
 		switch cause.Class {
 		case "Out of Memory":
+			if strings.Contains(cause.Message, "max_temp_directory_size") {
+				return errorf(TooLarge, "the running queries spilled more than %v to disk; narrow this one, or raise memory.limit or query.max_spill_size", e.options.MaxSpillSize)
+			}
 			return errorf(TooLarge, "the query ran out of memory: %v; narrow it or raise memory.limit", err)
 		case "Parser":
 			reason = Parse

@@ -19,6 +19,8 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"go.uber.org/goleak"
 
+	"github.com/tarnstream/tarn/internal/access"
+	"github.com/tarnstream/tarn/internal/duck"
 	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/record"
 	"github.com/tarnstream/tarn/internal/table"
@@ -85,6 +87,38 @@ func (f *fixture) set(name string, v *table.View) {
 	f.views[name] = func() *table.View { return v }
 }
 
+// Result is a query's whole answer.
+type Result struct {
+	Stats
+	Columns                 []duck.Column
+	Rows                    [][]any
+	FilesRead, FilesSkipped int
+}
+
+func (e *Engine) Query(ctx context.Context, sql string) (*Result, error) {
+	return e.collect(ctx, Request{SQL: sql, User: access.Anyone()})
+}
+
+func (e *Engine) collect(ctx context.Context, r Request) (*Result, error) {
+	c, err := e.Start(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	defer c.Close()
+	s := c.Stats()
+	result := &Result{Stats: s, Columns: c.Columns, FilesRead: s.filesRead, FilesSkipped: s.Segments - s.HotSegments - s.filesRead}
+	for {
+		chunk, err := c.Next()
+		if chunk == nil {
+			return result, err
+		}
+		if err := c.Hold(int64(32 * chunk.Rows * len(c.Columns))); err != nil {
+			return nil, err
+		}
+		result.Rows = append(result.Rows, chunk.Values()...)
+	}
+}
+
 // answer returns the rows as fmt prints them.
 func (f *fixture) answer(sql string) string {
 	f.Helper()
@@ -106,6 +140,11 @@ func (f *fixture) expect(sql, want string) {
 func (f *fixture) refuse(sql string, reason Reason, message string) {
 	f.Helper()
 	_, err := f.engine.Query(f.Context(), sql)
+	f.failed(sql, err, reason, message)
+}
+
+func (f *fixture) failed(sql string, err error, reason Reason, message string) {
+	f.Helper()
 	e, ok := errors.AsType[*Error](err)
 	if !ok || e.Reason != reason || !strings.Contains(e.Message, message) {
 		f.Errorf("%.200s\n got %#v\nwant reason %d and %q", sql, err, reason, message)

@@ -92,7 +92,7 @@ func planHeading(s Stats, counts bool) []string {
 	}
 	heading := []string{
 		fmt.Sprintf("Tables: %s (%d rows)", strings.Join(s.Tables, ", "), s.TableRows),
-		fmt.Sprintf("Data files: %d read, %d skipped", max(0, s.SegmentsRead-s.HotSegments), s.Segments-max(s.SegmentsRead, s.HotSegments)),
+		fmt.Sprintf("Data files: %d read, %d skipped", s.filesRead, s.Segments-s.HotSegments-s.filesRead),
 	}
 	if counts {
 		heading = append(heading, "The count is known without reading a row")
