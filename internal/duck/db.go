@@ -87,9 +87,6 @@ func startSettings(o Options) map[string]string {
 	if o.MemoryBytes > 0 {
 		settings["memory_limit"] = fmt.Sprintf("%dB", o.MemoryBytes)
 	}
-	if o.SpillBytes > 0 {
-		settings["max_temp_directory_size"] = fmt.Sprintf("%dB", o.SpillBytes)
-	}
 	return settings
 }
 
@@ -101,6 +98,11 @@ func (db *DB) setUp(o Options) error {
 	defer b.Disconnect(&conn)
 	if err := registerFunctions(conn, db); err != nil {
 		return err
+	}
+	if o.SpillBytes > 0 { // Given at the start, it is shown but not heeded.
+		if err := exec(conn, fmt.Sprintf("SET max_temp_directory_size = '%dB'", o.SpillBytes)); err != nil {
+			return err
+		}
 	}
 	var dirs []string
 	for _, dir := range o.ReadDirs {

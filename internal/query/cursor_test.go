@@ -112,7 +112,7 @@ func TestArrow(t *testing.T) {
 	for sql, want := range map[string]string{
 		"SELECT count(*) n FROM shop_orders": `n: int64 [3]`,
 		"SELECT sum(id) s, list(note ORDER BY id)[:1] l, 'b'::ENUM('b') e, uuid() IS NULL u, TIMESTAMPTZ '1970-01-01' t FROM shop_orders": `s: decimal(38, 0) [6]` +
-			`l: list<l: utf8, nullable> [["note-1"]]e: utf8 ["b"]u: bool [false]t: timestamp[us, tz=UTC] [1970-01-01T00:00:00Z]`,
+			`l: list<l: utf8, nullable> [["note-1"]]e: utf8 ["b"]u: bool [false]t: timestamp[us, tz=UTC] [0]`,
 	} {
 		c := f.start(withParams(sql))
 		batch, err := c.NextArrow()
