@@ -67,7 +67,7 @@ func TestSQLCanOnlyReadTables(t *testing.T) {
 		f.refuse(paths.Replace(sql), NotAllowed, "")
 	}
 	for _, sql := range []string{
-		"FROM 'FILE'", "FROM a.parquet", "DESCRIBE 'FILE'", "FROM duckdb_views", "FROM information_schema.tables", "FROM memory.tarn.shop_orders",
+		"FROM 'FILE'", "FROM a.parquet", "DESCRIBE 'FILE'", "FROM duckdb_views", "FROM system.information_schema.tables", "FROM memory.tarn.shop_orders",
 		"WITH sqlite_master AS (FROM sqlite_master) FROM sqlite_master",
 		"WITH RECURSIVE sqlite_master AS (FROM sqlite_master) FROM sqlite_master",
 		"WITH RECURSIVE sqlite_master AS (FROM sqlite_master UNION FROM sqlite_master) FROM sqlite_master",

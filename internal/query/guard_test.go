@@ -136,7 +136,7 @@ func TestRunawayMemoryStopsTheQueriesThatRanMeanwhile(t *testing.T) {
 func TestSpillIsBounded(t *testing.T) {
 	e := New(nil, Options{Settings: Settings{MaxSpillSize: 1 << 20}, MemoryBytes: 48 << 20, TempDir: t.TempDir()})
 	defer e.Close()
-	const sql = "WITH t AS MATERIALIZED (SELECT hash(range) h FROM range(8000000)) SELECT (SELECT max(h) FROM t), min(h) FROM t"
+	const sql = "SELECT hash(range), range FROM range(6000000) ORDER BY 1 OFFSET 5999999"
 	_, err := e.Query(t.Context(), sql)
 	(&fixture{TB: t}).failed(sql, err, TooLarge, "query.max_spill_size")
 }
