@@ -4,11 +4,15 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	neturl "net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/tarnstream/tarn/internal/cli"
 	"github.com/tarnstream/tarn/internal/node"
@@ -38,6 +42,7 @@ func TestUsersAndTLS(t *testing.T) {
 	s.must(os.WriteFile(s.configPath, fmt.Appendf(nil, `
 data_dir: data
 http: {listen: "127.0.0.1:0"}
+postgres: {listen: "127.0.0.1:0"}
 tls: {cert_file: 127.0.0.1.crt, key_file: 127.0.0.1.key, client_ca_file: client.crt}
 log: {level: debug}
 kafka: {brokers: [%q]}
@@ -95,6 +100,28 @@ users:
 	}
 	t.Setenv("TARN_TOKEN", token)
 	expect("(<nil>)", url, "commit")
+
+	address := regexp.MustCompile(`PostgreSQL clients" address=(\S+)`).FindStringSubmatch(s.log.String())[1]
+	secured := fmt.Sprintf("sslmode=verify-full&sslrootcert=%s&sslcert=%s&sslkey=%s", cert, clientCert, clientKey)
+	for _, c := range []struct{ user, secret, options, table, want string }{
+		{"ana", password, secured, "orders", "42 <nil>"},
+		{"root", token, secured, "salaries", "42 <nil>"},
+		{"ana", password, secured, "salaries", "SQLSTATE 42P01"},
+		{"ana", token, secured, "orders", "SQLSTATE 28P01"},
+		{"nobody", password, secured, "orders", "SQLSTATE 28P01"},
+		{"ana", password, "sslmode=disable", "orders", "only TLS"},
+		{"ana", password, "sslmode=verify-full&sslrootcert=" + string(cert), "orders", "failed to connect"},
+	} {
+		var n int64
+		conn, err := pgx.Connect(t.Context(), fmt.Sprintf("postgres://%s@%s/tarn?%s", neturl.UserPassword(c.user, c.secret), address, c.options))
+		if err == nil {
+			err = conn.QueryRow(t.Context(), "SELECT id + 41 FROM "+c.table).Scan(&n)
+			_ = conn.Close(t.Context())
+		}
+		if got := fmt.Sprint(n, err); !strings.Contains(got, c.want) {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
 
 	written := string(validated) + s.log.String()
 	s.must(filepath.WalkDir(s.dataDir, func(path string, _ fs.DirEntry, _ error) error {

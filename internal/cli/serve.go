@@ -55,7 +55,7 @@ func withNode(ctx context.Context, cfg config.Config, anyPort bool, log *slog.Lo
 // serveHTTP serves until the node closes, and tells other commands where and how.
 func serveHTTP(n *node.Node, cfg config.Config, users *access.Directory, anyPort bool, log *slog.Logger) (url string, _ error) {
 	owner := node.Owner{Token: users.OwnerToken()}
-	withTLS, err := cfg.HTTP.TLS.Config("http/1.1")
+	withTLS, err := cfg.HTTP.TLS.Config(log, "http/1.1")
 	if withTLS != nil {
 		withTLS, owner.Identity, err = secure.AdmitOwner(withTLS)
 	}

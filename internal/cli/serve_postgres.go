@@ -15,7 +15,7 @@ const demoPostgres = "127.0.0.1:5439"
 
 // servePostgres opens the PostgreSQL port. The caller closes it before the node.
 func servePostgres(n *node.Node, cfg config.Config, users *access.Directory, log *slog.Logger) (*pgwire.Server, error) {
-	withTLS, err := cfg.Postgres.TLS.Config(pgwire.Protocol)
+	withTLS, err := cfg.Postgres.TLS.Config(log, pgwire.Protocol)
 	if err != nil {
 		return nil, err
 	}

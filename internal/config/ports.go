@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"log/slog"
 	"net"
 	"strconv"
 
@@ -53,7 +54,7 @@ func (c *Config) shareTLS() {
 // CheckPorts finds, without listening, what would stop a port from opening: its files, and the rule of CheckExposure.
 func (c Config) CheckPorts() error {
 	for _, p := range c.ports() {
-		if _, err := p.TLS.Config(); err != nil {
+		if _, err := p.TLS.Config(slog.New(slog.DiscardHandler)); err != nil {
 			return fmt.Errorf("%s: %w", p.key, err)
 		}
 		if p.Listen == "" || !c.loopbackOnly() {

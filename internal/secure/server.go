@@ -3,6 +3,7 @@ package secure
 import (
 	"crypto/tls"
 	"errors"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -35,7 +36,7 @@ func (t ServerTLS) Validate() error {
 
 // Config returns a new configuration that offers those application protocols, or nil if nothing is set.
 // Files that are replaced count from the next second on. Do not change the result: each handshake gets another.
-func (t ServerTLS) Config(protocols ...string) (*tls.Config, error) {
+func (t ServerTLS) Config(log *slog.Logger, protocols ...string) (*tls.Config, error) {
 	if !t.On() {
 		return nil, nil
 	}
@@ -56,15 +57,18 @@ func (t ServerTLS) Config(protocols ...string) (*tls.Config, error) {
 		return nil, err
 	}
 	var mu sync.Mutex
-	readAt := time.Now()
+	readAt, failing := time.Now(), false
 	return &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
 		mu.Lock()
 		defer mu.Unlock()
 		if time.Since(readAt) >= rereadAfter {
-			readAt = time.Now()
-			if renewed, err := read(); err == nil { // Else one of the files is still being replaced.
+			renewed, err := read()
+			if err == nil {
 				current = renewed
+			} else if !failing { // One of the files may still be being replaced.
+				log.Warn("cannot read the TLS files again, so the last certificate stays in use", "error", err)
 			}
+			readAt, failing = time.Now(), err != nil
 		}
 		return current, nil
 	}}, nil

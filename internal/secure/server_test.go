@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"io"
+	"log/slog"
 	"net"
 	"os"
 	"strings"
@@ -40,15 +41,18 @@ func TestARenewedCertificateIsServed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
 		cert, key := securetest.Certificate(t, dir, "node")
-		server := must(ServerTLS{CertFile: cert, KeyFile: key}.Config())
+		var log strings.Builder
+		server := must(ServerTLS{CertFile: cert, KeyFile: key}.Config(slog.New(slog.NewTextHandler(&log, nil))))
 		trustsOld := must(TLS{CAFile: cert, ServerName: "node"}.Config())
 
 		if err := os.Truncate(string(key), 0); err != nil {
 			t.Fatal(err)
 		}
-		time.Sleep(rereadAfter)
-		if err := shake(server, trustsOld); err != nil {
-			t.Errorf("halfway through a renewal: %v", err)
+		for range 2 {
+			time.Sleep(rereadAfter)
+			if err := shake(server, trustsOld); err != nil || strings.Count(log.String(), "WARN") != 1 {
+				t.Errorf("halfway through a renewal: %v, and the log has %q", err, &log)
+			}
 		}
 		securetest.Certificate(t, dir, "node")
 		time.Sleep(rereadAfter)
@@ -67,7 +71,7 @@ func TestWhoGetsPastClientCertificates(t *testing.T) {
 		cert, key := securetest.Certificate(t, dir, "node")
 		friend, friendKey := securetest.Certificate(t, dir, "friend")
 		stranger, strangerKey := securetest.Certificate(t, dir, "stranger")
-		public := must(ServerTLS{cert, key, friend}.Config())
+		public := must(ServerTLS{cert, key, friend}.Config(slog.Default()))
 		server, identity, err := AdmitOwner(public)
 		_, earlier, earlierErr := AdmitOwner(public)
 		if err := errors.Join(err, earlierErr); err != nil {
@@ -104,7 +108,7 @@ func TestServerFilesThatCannotWork(t *testing.T) {
 		{cert, key + "x", ""}: "tls.key_file: open",
 		{cert, key, key}:      "tls.client_ca_file",
 	} {
-		if config, err := settings.Config(); config != nil || err == nil || !strings.Contains(err.Error(), want) {
+		if config, err := settings.Config(slog.Default()); config != nil || err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v: got %v, want %q", settings, err, want)
 		}
 	}
