@@ -77,6 +77,12 @@ func unplaced(tree any, substitute bool) any {
 				node[key] = unplaced(value, substitute)
 			}
 		}
+		// DuckDB wants these with a point, which JSON drops from a whole number.
+		for _, key := range []string{"sample_rate", "value"} {
+			if f, ok := node[key].(float64); ok && (key == "sample_rate" || Member[string](node["type"], "id") == "DOUBLE") {
+				node[key] = json.Number(fmt.Sprintf("%.17e", f))
+			}
+		}
 		return node
 	}
 	return tree

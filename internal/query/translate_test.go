@@ -73,6 +73,8 @@ var pinotExamples = [][2]string{
 	{`abs(percentileTDigest(n, 90) - 900) < 10, abs(percentileEst50(n) - 500) < 10, typeof(percentileEst(n, 1)) FROM range(1000) t(n)`, "true true BIGINT"},
 	{`lastWithTime(n, -n, 'STRING') || 'x', firstWithTime(n, -n, 'LONG'), sumMV([n, 1]), countMV([n, 1]), avgMV([n, 1]) FROM range(3) t(n)`, "0x 2 6 6 1"},
 	{`distinctCount(n // 2) OVER (ORDER BY n) FROM range(3) t(n) ORDER BY n DESC LIMIT 1`, "2"},
+	{`distinctCount(n) FROM (FROM range(9) t(n) USING SAMPLE 5 ROWS) USING SAMPLE 100%`, "5"},
+	{`CAST(DATE_TRUNC('day', CAST(DATETIMECONVERT(1514804402, '1:SECONDS:EPOCH', '1:MILLISECONDS:EPOCH', '1:SECONDS') AS TIMESTAMP)) AS TIMESTAMP)`, "2018-01-01T00:00:00"},
 	// DuckDB's own names keep their meaning.
 	{`dateTrunc('day', TIMESTAMP '2020-01-02 03:00'), ago(INTERVAL 0 DAY) = now(), dayOfWeek(DATE '2021-12-12'), split_part('a,b', ',', 1), round(17, 5), toEpochDays(0)`, "2020-01-02T00:00:00 true 0 a 17 0"},
 }
@@ -93,6 +95,7 @@ func TestPinotFunctionsRefuseWhatTheyCannotDo(t *testing.T) {
 	f := newFixture(t, Settings{})
 	for call, problem := range map[string]string{
 		`ago('P1M')`:                   "ISO 8601",
+		`distinctCount(1, 2)`:          "it takes (value)",
 		`toEpochDays()`:                "it takes (time)",
 		`toEpochDays(1) OVER ()`:       "not an aggregate",
 		`dateTrunc('decade', 1)`:       `unit "decade"`,
@@ -154,6 +157,7 @@ func TestPinotFunctionsTakeEveryKindOfTime(t *testing.T) {
 		with := strings.NewReplacer("@", column).Replace
 		f.expect(with(`SELECT toEpochDays(@) AS k, toDateTime(max(@), 'dd HH', 'CET'), dateTrunc('month', min(@), 'MILLISECONDS'), year(min(@))
 			FROM t WHERE @ < fromDateTime('2022', 'yyyy') GROUP BY k HAVING max(@) > fromEpochDays(1)`), "[[18975 14 01 1638316800000 2021]]")
+		f.expect(with(`SELECT min(CAST(@ AS LONG)), min(CAST(@ AS TIMESTAMP)) FROM t`), "[[1639440000000 2021-12-14T00:00:00]]")
 		for _, filter := range []string{`@ > ago('P3D')`, `now() - 3 * 86400000 <= @`, `@ BETWEEN ago('P3D') AND now()`,
 			`@ >= dateTrunc('day', ago('P3D'))`, fmt.Sprint(`@ > `, time.Now().AddDate(0, 0, -3).UnixMilli())} {
 			f.expect(with(`SELECT count(*) FROM t WHERE `+filter), "[[1]]")
@@ -167,8 +171,11 @@ func TestPinotFunctionsTakeEveryKindOfTime(t *testing.T) {
 		}
 	}
 	f.expect(`SELECT dateTrunc('month', ms) AS ms FROM t WHERE ms < now() ORDER BY 1 LIMIT 1`, "[[1638316800000]]")
+	f.expect(`SELECT dateTrunc('day', ms) > 0, count(*) FROM t WHERE ms > ago('P3D') GROUP BY 1`, "[[true 1]]")
+	f.expect(`SELECT year(ms), sum(1) FROM t WHERE ms < 1700000000000 GROUP BY year(ms) ORDER BY year(ms)`, "[[2021 1]]")
 	// Here ms only looks like the table's number.
 	f.expect(`SELECT min(dateTrunc('month', ms)) FROM (SELECT epoch_ms(ms) AS ms FROM t)`, "[[2021-12-01T00:00:00]]")
+	f.expect(`SELECT ms::TIMESTAMP, ts::BIGINT FROM (SELECT '2020-01-02' AS ms, 1.5 AS ts FROM t LIMIT 1)`, "[[2020-01-02T00:00:00 2]]")
 }
 
 // No text of the user's may become SQL, or make a translation that does not parse.
@@ -189,4 +196,20 @@ func FuzzPinotLiterals(f *testing.F) {
 			}
 		}
 	})
+}
+
+func BenchmarkPinotFunctions(b *testing.B) {
+	f := newFixture(b, Settings{})
+	schema := schemaOf(field(1, "ms", record.Long))
+	f.set("t", &table.View{Schema: schema, Files: []table.FileView{f.seal("a", numbered(schema, 0, 100))}})
+	for name, sql := range map[string]string{
+		"standard":   `SELECT ms // 60000 * 60000, count(DISTINCT ms) FROM t WHERE ms < epoch_ms(now()) - 3600000 GROUP BY 1`,
+		"translated": `SELECT dateTimeConvert(ms, '1:MILLISECONDS:EPOCH', '1:MILLISECONDS:EPOCH', '1:MINUTES'), distinctCount(ms) FROM t WHERE ms < ago('PT1H') GROUP BY 1`,
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				f.answer(sql)
+			}
+		})
+	}
 }

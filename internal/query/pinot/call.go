@@ -55,7 +55,7 @@ func (t *Translator) looksNumeric(tree any) bool {
 		return !slices.ContainsFunc(args, func(arg any) bool { return !t.looksNumeric(arg) })
 	}
 	column, _ := t.Column(columnName(node))
-	castTo := duck.Fold(duck.Member[string](node["type_expr"], "type_name"))
+	castTo := castType(node)
 	return column || isNumber(node) || castTo == "long" || castTo == "bigint"
 }
 

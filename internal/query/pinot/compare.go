@@ -58,6 +58,25 @@ func (t *Translator) compare(node duck.Node, keys ...string) error {
 	return err
 }
 
+// cast returns the SQL for a cast between epoch milliseconds and a timestamp, which DuckDB
+// lacks, or "" for another node. If the operand has another type than it seems, the cast stays as it is.
+func (t *Translator) cast(node duck.Node) string {
+	if node["class"] != "CAST" || node["try_cast"] == true || node[ownNote] == true {
+		return ""
+	}
+	switch to := castType(node); {
+	case to == "timestamp" && len(duck.Member[[]any](node["type_expr"], "children")) == 0 && t.looksNumeric(node["child"]):
+		return "CASE WHEN typeof(a0) IN ('INTEGER', 'BIGINT') THEN epoch_ms(a0::BIGINT) ELSE a0::TIMESTAMP END"
+	case (to == "long" || to == "bigint") && t.looksLikeTime(node["child"]):
+		return byType(0, "epoch_ms(a0::TIMESTAMPTZ)", "epoch_ms(a0::TIMESTAMP)", "a0::BIGINT", "a0::BIGINT")
+	}
+	return ""
+}
+
+func castType(node duck.Node) string {
+	return duck.Fold(duck.Member[string](node["type_expr"], "type_name"))
+}
+
 // byType chooses an expression by the type of an argument.
 func byType(i int, zoned, time, fraction, other string) string {
 	return fmt.Sprintf(`CASE WHEN typeof(a%d) = 'TIMESTAMP WITH TIME ZONE' THEN %s WHEN regexp_matches(typeof(a%[1]d), '^(TIMESTAMP|DATE)') THEN %[3]s

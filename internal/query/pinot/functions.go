@@ -86,11 +86,12 @@ var (
 			all[name] = scalar("array, value", fixed("list_contains(a0, a1)"))
 		}
 		// All are exact: DuckDB's own sketch is coarser than Pinot's.
-		for _, kind := range []string{"", "bitmap", "hll", "hllplus", "smarthll", "ull", "cpcsketch"} {
+		for _, kind := range []string{"hll", "hllplus", "smarthll", "ull", "cpcsketch", "thetasketch"} {
 			all["distinctcount"+kind] = aggregate("value[, precision]", fixed("count(DISTINCT a0)"))
 		}
-		all["distinctcountthetasketch"] = aggregate("value", fixed("count(DISTINCT a0)"))
-		all["segmentpartitioneddistinctcount"] = all["distinctcountthetasketch"]
+		for _, name := range []string{"distinctcount", "distinctcountbitmap", "segmentpartitioneddistinctcount"} {
+			all[name] = aggregate("value", fixed("count(DISTINCT a0)"))
+		}
 		all["distinctsum"] = aggregate("number", fixed("sum(DISTINCT a0)::DOUBLE"))
 		all["distinctavg"] = aggregate("number", fixed("avg(DISTINCT a0)"))
 		for _, name := range []string{"percentile", "percentileest", "percentiletdigest", "percentilekll"} {

@@ -24,6 +24,7 @@ const (
 	// Notes on nodes. DuckDB is not shown them.
 	inputsNote  = duck.FunctionPrefix + "inputs"
 	millisNote  = duck.FunctionPrefix + "millis"
+	ownNote     = duck.FunctionPrefix + "own" // On a cast that a translation wrote.
 	insteadNote = duck.InsteadNote
 )
 
@@ -76,6 +77,10 @@ func (t *Translator) Translate(tree any) error {
 		switch node["class"] {
 		case "FUNCTION", "WINDOW":
 			return t.call(node)
+		case "CAST":
+			if sql := t.cast(node); sql != "" {
+				return t.replace(node, sql, &call{args: []any{node["child"]}}, false)
+			}
 		case "COMPARISON":
 			return t.compare(node, "left", "right")
 		case "BETWEEN":
@@ -104,7 +109,7 @@ func (t *Translator) nameColumns(node duck.Node) error {
 func (t *Translator) changes(tree any) (found bool) {
 	visit(tree, func(node duck.Node) bool {
 		f, _ := t.function(node)
-		found = found || f != nil
+		found = found || f != nil || t.cast(node) != ""
 		return !found
 	})
 	return found
@@ -209,6 +214,9 @@ func (t *Translator) fill(sql string, args []any, call duck.Node) (duck.Node, er
 			}
 			for key, child := range node {
 				node[key] = substitute(child)
+			}
+			if node["class"] == "CAST" {
+				node[ownNote] = true
 			}
 			if slices.Contains(aggregates, duck.Member[string](node, "function_name")) {
 				own := maps.Clone(call)
