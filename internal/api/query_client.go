@@ -16,6 +16,15 @@ type QueryResponse struct {
 	ResultTable *QueryResultTable `json:"resultTable"`
 	Exceptions  []QueryException  `json:"exceptions"`
 	TimeUsedMs  int64             `json:"timeUsedMs"`
+	Freshness
+}
+
+// Freshness says how recent a result is.
+type Freshness struct {
+	// AsOfMs is a time by which the tables held all that their sources did, or 0.
+	AsOfMs int64 `json:"minConsumingFreshnessTimeMs"`
+	// CommittedOnly are the tables that no node feeds now.
+	CommittedOnly []string `json:"tablesCommittedOnly"`
 }
 
 // QueryResultTable holds the rows. Cells stay encoded, which keeps every digit and the order of fields.
@@ -42,8 +51,13 @@ func (e *QueryException) Error() string { return e.Message }
 // Query runs sql and returns a response that has a ResultTable. If the query
 // itself fails, the error is a *QueryException.
 func (c *Client) Query(ctx context.Context, sql string) (*QueryResponse, error) {
+	return c.QueryWith(ctx, sql, "")
+}
+
+// QueryWith is Query with Pinot's queryOptions.
+func (c *Client) QueryWith(ctx context.Context, sql, options string) (*QueryResponse, error) {
 	var response QueryResponse
-	if err := c.call(ctx, http.MethodPost, "/query/sql", queryRequest{SQL: &sql}, &response); err != nil {
+	if err := c.call(ctx, http.MethodPost, "/query/sql", queryRequest{SQL: &sql, Options: options}, &response); err != nil {
 		return nil, err
 	}
 	if len(response.Exceptions) > 0 {

@@ -9,11 +9,12 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"time"
 )
 
 // Stream runs sql with Pinot's queryOptions, and returns its result as jsonl, csv or arrow. The caller closes it.
 // If the query fails, the error is a *QueryException: this call's before the first row, and Read's after it.
-func (c *Client) Stream(ctx context.Context, sql, options, format string) (io.ReadCloser, error) {
+func (c *Client) Stream(ctx context.Context, sql, options, format string) (*StreamReader, error) {
 	path, request := "/query/stream?format="+url.QueryEscape(format), queryRequest{SQL: &sql, Options: options}
 	response, err := c.send(ctx, http.MethodPost, path, request, http.Header{"Te": {"trailers"}})
 	if err != nil {
@@ -23,17 +24,17 @@ func (c *Client) Stream(ctx context.Context, sql, options, format string) (io.Re
 		_ = response.Body.Close()
 		return nil, errors.New("the answer is not one of tarn's results; check the server's address")
 	}
-	return &streamReader{response.Body, ctx, response}, nil
+	return &StreamReader{response.Body, ctx, response}, nil
 }
 
-// streamReader ends in io.EOF only if the result is whole.
-type streamReader struct {
+// StreamReader ends in io.EOF only if the result is whole.
+type StreamReader struct {
 	io.ReadCloser
 	ctx      context.Context
 	response *http.Response
 }
 
-func (s *streamReader) Read(data []byte) (int, error) {
+func (s *StreamReader) Read(data []byte) (int, error) {
 	n, err := s.ReadCloser.Read(data)
 	switch {
 	case err == nil:
@@ -53,4 +54,13 @@ func (s *streamReader) Read(data []byte) (int, error) {
 		return n, errors.New("the result may be incomplete: its HTTP trailer is missing; let the proxy pass trailers on, or drop the header TE")
 	}
 	return n, &failure
+}
+
+// Freshness returns what the headers say, which may be nothing.
+func (s *StreamReader) Freshness() (f Freshness) {
+	if t, err := time.Parse(time.RFC3339, s.response.Header.Get("X-Tarn-Fresh-As-Of")); err == nil {
+		f.AsOfMs = t.UnixMilli()
+	}
+	_ = json.Unmarshal([]byte(s.response.Header.Get("X-Tarn-Committed-Only")), &f.CommittedOnly)
+	return f
 }

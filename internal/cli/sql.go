@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/tarnstream/tarn/internal/api"
 	"github.com/tarnstream/tarn/internal/query"
 )
 
@@ -19,39 +19,62 @@ func newSQLCommand(g *globals) *cobra.Command {
 	var format string
 	cmd := &cobra.Command{
 		Use:   "sql [QUERY]",
-		Short: "Run a query",
-		Long:  "Run one read-only SQL statement. Without QUERY, or with -, it is read from standard input.",
-		Example: `  tarn sql "SELECT count(*) FROM orders"
+		Short: "Run a query, or a shell for queries",
+		Long: "Run one read-only SQL statement, after any SETs. Without QUERY, or with -, it is read from standard input.\n" +
+			"Without QUERY on a terminal, this is a shell.",
+		Example: `  tarn sql
+  tarn sql "SELECT count(*) FROM orders"
   tarn sql --format csv < report.sql > report.csv`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			write, ok := sqlFormats[format]
-			if !ok {
-				return usageError(fmt.Errorf("unknown format %q; use table, json, jsonl or csv", format))
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			output := sqlOutput{w: cmd.OutOrStdout(), terminal: isTerminal(cmd.OutOrStdout())}
+			if err := output.setFormat(format); err != nil {
+				return usageError(err)
 			}
-			sql, err := readSQL(cmd, args)
-			if err != nil {
-				return err
+			sql, interactive := "", len(args) == 0 && isTerminal(cmd.InOrStdin()) && isTerminal(cmd.ErrOrStderr())
+			if !interactive {
+				if sql, err = readSQL(cmd, args); err != nil {
+					return err
+				}
 			}
 			client, disconnect, err := g.connect(cmd)
 			if err != nil {
 				return err
 			}
 			defer disconnect()
-			response, err := client.Query(cmd.Context(), sql)
-			if err != nil {
-				return err
+			if interactive {
+				return runShell(cmd, client, output)
 			}
-			result, err := newSQLResult(response.ResultTable)
-			if err != nil {
-				return err
+			if _, err := output.run(cmd.Context(), client, sql, ""); err != nil {
+				return errors.New(escapeLines(err.Error())) // It may quote users' data.
 			}
-			out := bufio.NewWriter(cmd.OutOrStdout())
-			write(out, result)
-			return out.Flush()
+			return nil
 		},
 	}
-	cmd.Flags().StringVar(&format, "format", "table", "output `format`: table, json, jsonl or csv")
+	cmd.Flags().StringVar(&format, "format", "table", "output `format`: table, json, jsonl, csv or arrow")
 	return cmd
+}
+
+// runShell talks on standard error, so that standard output has only results.
+func runShell(cmd *cobra.Command, client *api.Client, output sqlOutput) error {
+	fd := int(cmd.InOrStdin().(*os.File).Fd())
+	state, err := term.MakeRaw(fd)
+	if err != nil {
+		return fmt.Errorf("set up the terminal: %w", err)
+	}
+	defer func() { _ = term.Restore(fd, state) }()
+	s := shell{client: client, output: output, history: &history{path: historyPath()}}
+	s.console = newConsole(cmd.Context(), cmd.InOrStdin(), cmd.ErrOrStderr())
+	s.console.size = func() (int, int, error) { return term.GetSize(fd) }
+	if output.terminal {
+		s.output.w = s.console // A raw terminal needs its carriage returns.
+	}
+	if _, err := s.history.load(); err != nil {
+		s.say(fmt.Sprintf("The history will not be kept: %v", err))
+		s.history.path = ""
+	}
+	s.console.SetBracketedPasteMode(true)
+	defer s.console.SetBracketedPasteMode(false)
+	return s.run(cmd.Context())
 }
 
 func readSQL(cmd *cobra.Command, args []string) (string, error) {
@@ -62,7 +85,7 @@ func readSQL(cmd *cobra.Command, args []string) (string, error) {
 	if len(args) == 1 && args[0] != "-" {
 		sql = args[0]
 	} else {
-		if f, ok := cmd.InOrStdin().(*os.File); ok && term.IsTerminal(int(f.Fd())) {
+		if isTerminal(cmd.InOrStdin()) {
 			cmd.PrintErrln("Type a query, then Ctrl-D on a new line.")
 		}
 		text, err := readSQLInput(cmd)

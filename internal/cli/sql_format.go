@@ -2,150 +2,130 @@ package cli
 
 import (
 	"bufio"
-	"bytes"
-	"encoding/json"
+	"context"
+	"errors"
 	"fmt"
-	"regexp"
-	"slices"
-	"strings"
+	"io"
+	"os"
+	"unicode/utf8"
+
+	"golang.org/x/term"
 
 	"github.com/tarnstream/tarn/internal/api"
 )
 
-// sqlFormats leave errors in the writer, which reports the first at Flush.
-var sqlFormats = map[string]func(*bufio.Writer, sqlResult){
-	"table": writeSQLTable, "json": writeSQLJSON, "jsonl": writeSQLJSONLines, "csv": writeSQLCSV,
+// sqlOutput is where results go, and in what form.
+type sqlOutput struct {
+	w        io.Writer
+	terminal bool
+	format   string
 }
 
-// sqlResult is a result whose cells are plain JSON.
-type sqlResult struct {
-	names   []string
-	numeric []bool // Per column.
-	rows    [][]json.RawMessage
+func isTerminal(stream any) bool {
+	f, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
 }
 
-// newSQLResult takes over t's rows.
-func newSQLResult(t *api.QueryResultTable) (sqlResult, error) {
-	r := sqlResult{names: t.DataSchema.ColumnNames, rows: t.Rows}
-	for _, pinotType := range t.DataSchema.ColumnDataTypes {
-		r.numeric = append(r.numeric, slices.Contains([]string{"INT", "LONG", "FLOAT", "DOUBLE", "BIG_DECIMAL"}, pinotType))
+func (o *sqlOutput) setFormat(format string) error {
+	switch format {
+	case "table", "json", "jsonl", "csv":
+	case "arrow":
+		if o.terminal {
+			return errors.New("the format arrow is binary; send it to a file or a pipe")
+		}
+	default:
+		return fmt.Errorf("unknown format %q; use table, json, jsonl, csv or arrow", format)
 	}
-	for i, row := range r.rows {
-		for j := range row {
-			var err error
-			if row[j], err = t.PlainCell(i, j); err != nil {
-				return r, err
+	o.format = format
+	return nil
+}
+
+// run prints a query's result. Only a table is held in memory, since its widths depend on every row.
+func (o *sqlOutput) run(ctx context.Context, client *api.Client, sql, options string) (api.Freshness, error) {
+	if o.format == "table" {
+		response, err := client.QueryWith(ctx, sql, options)
+		if err != nil {
+			return api.Freshness{}, err
+		}
+		return response.Freshness, writeSQLTable(untilDone{ctx, o.w}, response.ResultTable)
+	}
+	format, write := o.format, copyStream
+	if format == "json" {
+		format, write = "jsonl", copyAsArray
+	}
+	stream, err := client.Stream(ctx, sql, options, format)
+	if err != nil {
+		return api.Freshness{}, err
+	}
+	defer func() { _ = stream.Close() }()
+	var rows io.Reader = stream
+	if o.terminal {
+		rows = &escapingReader{from: bufio.NewReader(stream)}
+	}
+	return stream.Freshness(), write(o.w, rows)
+}
+
+// untilDone lets Ctrl-C stop a long table.
+type untilDone struct {
+	ctx context.Context
+	w   io.Writer
+}
+
+func (u untilDone) Write(data []byte) (int, error) {
+	if err := context.Cause(u.ctx); err != nil {
+		return 0, err
+	}
+	return u.w.Write(data)
+}
+
+func copyStream(w io.Writer, r io.Reader) error {
+	_, err := io.Copy(w, r)
+	return err
+}
+
+// copyAsArray makes one array of JSON lines. After a failure it leaves the array open, so that no reader takes it for whole.
+func copyAsArray(w io.Writer, lines io.Reader) error {
+	in, out := bufio.NewReaderSize(lines, 64<<10), bufio.NewWriterSize(w, 64<<10)
+	before, end := "[\n", "[]\n"
+	for {
+		piece, err := in.ReadSlice('\n')
+		if len(piece) > 0 {
+			_, _ = out.WriteString(before) // The next write returns its error too.
+			if before, end = "", "\n]\n"; err == nil {
+				before, piece = ",\n", piece[:len(piece)-1]
+			}
+			if _, err := out.Write(piece); err != nil {
+				return err
 			}
 		}
-	}
-	return r, nil
-}
-
-// sqlCellText returns a string's own text, and any other value's JSON.
-func sqlCellText(cell json.RawMessage) (text string, null bool) {
-	if string(cell) == "null" {
-		return "", true
-	}
-	if cell[0] != '"' || json.Unmarshal(cell, &text) != nil {
-		text = string(cell)
-	}
-	return text, false
-}
-
-func writeSQLJSON(w *bufio.Writer, r sqlResult) {
-	if len(r.rows) == 0 {
-		_, _ = w.WriteString("[]\n")
-		return
-	}
-	keys, separator := sqlObjectKeys(r.names), "[\n"
-	for _, row := range r.rows {
-		_, _ = w.WriteString(separator)
-		writeSQLObject(w, keys, row)
-		separator = ",\n"
-	}
-	_, _ = w.WriteString("\n]\n")
-}
-
-func writeSQLJSONLines(w *bufio.Writer, r sqlResult) {
-	keys := sqlObjectKeys(r.names)
-	for _, row := range r.rows {
-		writeSQLObject(w, keys, row)
-		_ = w.WriteByte('\n')
-	}
-}
-
-func writeSQLObject(w *bufio.Writer, keys []string, row []json.RawMessage) {
-	separator := byte('{')
-	for i, cell := range row {
-		_ = w.WriteByte(separator)
-		_, _ = w.WriteString(keys[i])
-		_, _ = w.Write(cell)
-		separator = ','
-	}
-	_ = w.WriteByte('}')
-}
-
-// sqlObjectKeys returns `"name":` for each column. A repeated name gets a
-// suffix, or readers would keep only one of its values.
-func sqlObjectKeys(names []string) []string {
-	taken := make(map[string]bool)
-	for _, name := range names {
-		taken[name] = true
-	}
-	keys := make([]string, len(names))
-	for i, name := range names {
-		if slices.Contains(names[:i], name) {
-			for n := 1; taken[name]; n++ {
-				name = fmt.Sprint(names[i], "_", n)
-			}
-			taken[name] = true
+		switch {
+		case errors.Is(err, io.EOF):
+			_, _ = out.WriteString(end)
+			return out.Flush()
+		case err != nil && !errors.Is(err, bufio.ErrBufferFull):
+			return errors.Join(err, out.Flush())
 		}
-		var key bytes.Buffer
-		encoder := json.NewEncoder(&key)
-		encoder.SetEscapeHTML(false)
-		_ = encoder.Encode(name) // Every string has an encoding.
-		keys[i] = strings.TrimSuffix(key.String(), "\n") + ":"
 	}
-	return keys
 }
 
-// writeSQLCSV does not use encoding/csv, which cannot tell NULL from the empty string.
-func writeSQLCSV(w *bufio.Writer, r sqlResult) {
-	fields := make([]string, len(r.names))
-	for i, name := range r.names {
-		fields[i] = csvField(defuseFormula(name))
-	}
-	_, _ = w.WriteString(strings.Join(fields, ",") + "\n")
-	for _, row := range r.rows {
-		for i, cell := range row {
-			switch text, null := sqlCellText(cell); {
-			case null || r.numeric[i]:
-				fields[i] = text
-			default:
-				fields[i] = csvField(defuseFormula(text))
-			}
+// escapingReader spells out, as JSON would, what a terminal would obey, other than line feeds and tabs.
+type escapingReader struct {
+	from    *bufio.Reader
+	pending []byte
+}
+
+func (e *escapingReader) Read(data []byte) (int, error) {
+	for len(e.pending) == 0 || len(e.pending) < len(data) && e.from.Buffered() >= utf8.UTFMax {
+		switch r, _, err := e.from.ReadRune(); {
+		case err != nil:
+			return 0, err
+		case movesCursor(r) && r != '\n' && r != '\t':
+			e.pending = fmt.Appendf(e.pending, `\u%04x`, r)
+		default:
+			e.pending = utf8.AppendRune(e.pending, r)
 		}
-		_, _ = w.WriteString(strings.Join(fields, ",") + "\n")
 	}
-}
-
-var (
-	formulaStart = regexp.MustCompile(`^(\s*[-+=@]|[\t\r])`)
-	signedNumber = regexp.MustCompile(`^[-+]\d+(\.\d+)?$`)
-)
-
-// defuseFormula puts an apostrophe before text that a spreadsheet would run. Quotes do not stop it.
-func defuseFormula(text string) string {
-	if formulaStart.MatchString(text) && !signedNumber.MatchString(text) {
-		return "'" + text
-	}
-	return text
-}
-
-// csvField also quotes semicolons and tabs, at which some spreadsheets split.
-func csvField(text string) string {
-	if text != "" && !strings.ContainsAny(text, "\",;\t\r\n") {
-		return text
-	}
-	return `"` + strings.ReplaceAll(text, `"`, `""`) + `"`
+	n := copy(data, e.pending)
+	e.pending = e.pending[n:]
+	return n, nil
 }

@@ -191,3 +191,17 @@ func Complete(sql string) (complete bool) {
 	}
 	return complete
 }
+
+// OneLine returns a text with one space wherever it had space or comments. Quotes keep their line breaks.
+func OneLine(sql string) string {
+	var line strings.Builder
+	end := 0
+	for t := range tokens(sql) {
+		if t.start > end && end > 0 {
+			line.WriteByte(' ')
+		}
+		line.WriteString(t.text)
+		end = t.end()
+	}
+	return line.String()
+}
