@@ -18,6 +18,7 @@ import (
 	"github.com/tarnstream/tarn/internal/lake/laketest"
 	"github.com/tarnstream/tarn/internal/lake/parquet"
 	"github.com/tarnstream/tarn/internal/record"
+	"github.com/tarnstream/tarn/internal/table"
 	"github.com/tarnstream/tarn/internal/transform"
 	"github.com/tarnstream/tarn/internal/unit"
 )
@@ -120,9 +121,12 @@ func (s *site) rows(in *ingest.Ingester, name string, columns ...string) []strin
 	view, err := in.View(s.t.Context(), name)
 	s.must(err)
 	fields, rows := view.Schema.Fields(), []string{}
-	collect := func(deleted record.RowSet) func([]arrow.Array) error {
+	collect := func(deleted record.RowSet, located func(*table.Found) []int) func([]arrow.Array) error {
 		first := 0
 		return func(arrays []arrow.Array) error {
+			if view.Index != nil {
+				s.must(s.checkIndex(view, arrays, first, deleted, located))
+			}
 			for i := range arrays[0].Len() {
 				var cells []string
 				for _, column := range columns {
@@ -143,10 +147,10 @@ func (s *site) rows(in *ingest.Ingester, name string, columns ...string) []strin
 	for _, f := range view.Files {
 		file, err := s.world.Disk.Mount(nil).Open(f.Name())
 		s.must(err)
-		s.must(parquet.Read(s.t.Context(), file, fields, collect(f.Deleted)))
+		s.must(parquet.Read(s.t.Context(), file, fields, collect(f.Deleted, func(found *table.Found) []int { return found.Files[f.Location] })))
 	}
-	for _, h := range view.Hot {
-		visit := collect(h.Deleted)
+	for i, h := range view.Hot {
+		visit := collect(h.Deleted, func(found *table.Found) []int { return found.Hot[i] })
 		for _, b := range h.Batches {
 			s.must(visit(b.Columns()))
 		}

@@ -59,13 +59,13 @@ func (f *opened) lookup(ctx context.Context, field arrow.Field, rows []int) (arr
 	return out.Borrow(), nil
 }
 
-// worthSeeking reports whether a page for each row is less to read than the
-// whole column. The library's seek miscounts in nested columns and without an offset index.
+// worthSeeking reports whether a page for each row is less to read than the whole column, as it is
+// for one row in any case. The library's seek miscounts in nested columns and without an offset index.
 func (f *opened) worthSeeking(group *metadata.RowGroupMetaData, fields []arrow.Field, rows int) bool {
 	leaf := leaves(f.manifest, fields)[0]
 	chunk, err := group.ColumnChunk(leaf)
 	return err == nil && len(f.footer.MetaData().Schema.Column(leaf).ColumnPath()) == 1 &&
-		chunk.GetOffsetIndexLocation() != nil && int64(rows)*pageBytes < chunk.TotalUncompressedSize()
+		chunk.GetOffsetIndexLocation() != nil && int64(rows-1)*pageBytes < chunk.TotalUncompressedSize()
 }
 
 func (f *opened) scanGroup(ctx context.Context, group int, fields []arrow.Field, rows []int32, out *record.Column) error {
