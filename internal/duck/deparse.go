@@ -17,12 +17,12 @@ func (s *Session) Deparse(query Node) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	row, err := s.queryRow("SELECT json_deserialize_sql(" + quoteText(string(tree)) + ")")
-	if err != nil {
-		return "", err
+	if s.deparse.Ptr == nil {
+		if s.deparse, err = s.prepare("SELECT json_deserialize_sql($1::VARCHAR::JSON)"); err != nil {
+			return "", err
+		}
 	}
-	sql, _ := row[0].(string)
-	return sql, nil
+	return convert(s.deparse, string(tree))
 }
 
 // DeparseExpression returns the SQL of an expression's tree.

@@ -17,9 +17,10 @@ type Session struct {
 	conn    b.Connection
 	catalog string
 	parse   b.PreparedStatement
-	views   map[string]*view // By folded name. They outlive a query, to spare the next one their creation.
-	bound   []int64          // The slots that this query filled.
-	owner   string           // The last user to whom it was handed.
+	deparse b.PreparedStatement // Prepared when first needed.
+	views   map[string]*view    // By folded name. They outlive a query, to spare the next one their creation.
+	bound   []int64             // The slots that this query filled.
+	owner   string              // The last user to whom it was handed.
 	unwatch func()
 	stopped bool // The clock: a transaction is open.
 
@@ -112,20 +113,21 @@ func (s *Session) Release() {
 
 func (s *Session) close() {
 	b.DestroyPrepare(&s.parse)
+	b.DestroyPrepare(&s.deparse)
 	s.dropPlans()
 	// A failure leaves only some view definitions behind.
 	_ = exec(s.conn, "USE memory; DETACH DATABASE IF EXISTS "+s.catalog)
 	b.Disconnect(&s.conn)
 }
 
-// serialize returns DuckDB's JSON for sql: its syntax tree, or why it has none.
-func (s *Session) serialize(sql string) (string, error) {
-	if b.BindVarchar(s.parse, 1, sql) == b.StateError {
+// convert runs a statement that takes one text and gives another.
+func convert(statement b.PreparedStatement, text string) (string, error) {
+	if b.BindVarchar(statement, 1, text) == b.StateError {
 		return "", errors.New("the query is not valid UTF-8")
 	}
 	var result b.Result
 	defer b.DestroyResult(&result)
-	if b.ExecutePrepared(s.parse, &result) == b.StateError {
+	if b.ExecutePrepared(statement, &result) == b.StateError {
 		return "", newError(b.ResultError(&result))
 	}
 	chunk := b.FetchChunk(result)

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/tarnstream/tarn/internal/duck"
 )
@@ -18,6 +19,8 @@ import (
 const (
 	// maxNodes bounds the work, since a translation repeats its arguments.
 	maxNodes = 200_000
+	// maxParsedBytes bounds the templates whose trees are kept.
+	maxParsedBytes = 32 << 10
 	// SmallestMillis, in March 1973, is the least literal that is taken for a time.
 	SmallestMillis = 100_000_000_000
 
@@ -197,7 +200,7 @@ func (t *Translator) replace(node duck.Node, sql string, c *call, aggregate bool
 // fill parses an expression, and puts args in the place of a0, a1 and so on.
 // Its aggregate functions get the FILTER, OVER and DISTINCT of the call.
 func (t *Translator) fill(sql string, args []any, call duck.Node) (duck.Node, error) {
-	statements, err := t.Session.Parse("SELECT " + sql)
+	template, err := t.parse(sql)
 	if err != nil {
 		return nil, err
 	}
@@ -205,13 +208,16 @@ func (t *Translator) fill(sql string, args []any, call duck.Node) (duck.Node, er
 	substitute = func(tree any) any {
 		switch node := tree.(type) {
 		case []any:
+			node = slices.Clone(node)
 			for i, child := range node {
 				node[i] = substitute(child)
 			}
+			return node
 		case duck.Node:
 			if i, err := strconv.Atoi(strings.TrimPrefix(columnName(node), "a")); err == nil {
 				return args[i]
 			}
+			node = maps.Clone(node)
 			for key, child := range node {
 				node[key] = substitute(child)
 			}
@@ -224,15 +230,45 @@ func (t *Translator) fill(sql string, args []any, call duck.Node) (duck.Node, er
 				own["alias"], own["distinct"] = "", call["distinct"] == true || node["distinct"] == true
 				return own
 			}
+			return node
 		}
 		return tree
 	}
-	result, _ := substitute(duck.Member[[]any](duck.Member[duck.Node](statements[0], "node"), "select_list")[0]).(duck.Node)
+	result, _ := substitute(template).(duck.Node)
 	visit(result, func(duck.Node) bool { t.nodes++; return t.nodes <= maxNodes })
 	if t.Changed = true; t.nodes > maxNodes {
 		return nil, &Error{"the query has too many calls of Pinot's functions, or nests them too deeply; move some into a WITH query"}
 	}
 	return result, nil
+}
+
+// parsed has the trees of recent templates, which nothing changes: a dashboard asks for the same ones again and again.
+var parsed = struct {
+	sync.Mutex
+	trees     map[string]any
+	sizeBytes int // Of their texts.
+}{trees: map[string]any{}}
+
+func (t *Translator) parse(sql string) (any, error) {
+	parsed.Lock()
+	tree := parsed.trees[sql]
+	parsed.Unlock()
+	if tree != nil {
+		return tree, nil
+	}
+	statements, err := t.Session.Parse("SELECT " + sql)
+	if err != nil {
+		return nil, err
+	}
+	tree = duck.Member[[]any](duck.Member[duck.Node](statements[0], "node"), "select_list")[0]
+	parsed.Lock()
+	defer parsed.Unlock()
+	if parsed.sizeBytes += len(sql); parsed.sizeBytes <= maxParsedBytes {
+		parsed.trees[sql] = tree
+	} else {
+		parsed.trees, parsed.sizeBytes = map[string]any{}, 0
+	}
+	return tree, nil
 }
 
 // columnName returns the last part of a column's name, folded, or "" for another expression.
