@@ -54,9 +54,13 @@ func (r translator) rewrite(in []token) (out []token) {
 		switch {
 		case t.kind == group:
 			t.inner = r.rewrite(t.inner)
-			if len(t.inner) == 1 && t.is("(") && (last.is("any") || last.is("all")) {
-				t.inner[0] = arrayLiteral(t.inner[0], pgtype.TextArrayOID)
+		case t.is("=") && last.kind != symbol && next.is("any") && len(at(in, i+2).inner) == 1 && in[i+2].inner[0].isPlainLiteral():
+			if list, ok := inList(in[i+2].inner[0]); ok {
+				t, i = list, i+2
 			}
+		case t.is("pg_settings") && last.is("from"):
+			all, _ := r.value("current_setting")
+			t = expand("SELECT key AS name, value AS setting FROM (SELECT unnest(map_entries(%1), recursive := true))", []token{text(all)})
 		case t.is("::") && mayRewrite(next, at(in, i+2)):
 			start := operandStart(out)
 			if whole, length := cast(out[start:], in[i+1:]); length > 0 {
@@ -77,13 +81,6 @@ func (r translator) rewrite(in []token) (out []token) {
 		case t.is("collate") && (next.is("default") || next.is(`"default"`) || next.is(`"C"`)):
 			i++
 			continue
-		case r.catalog && t.isPlainLiteral() && slices.ContainsFunc([]string{"~", "!~", "~*", "!~*"}, last.is):
-			// DuckDB's pattern must match the whole text, and has no operator that ignores case.
-			pattern := "(?s).*(?:" + t.value() + ").*"
-			if operator, folds := strings.CutSuffix(last.text, "*"); folds {
-				out[len(out)-1].text, pattern = operator, "(?i)"+pattern
-			}
-			t.text = quoteText(pattern)
 		case r.catalog && t.kind == literal && last.is("=") && !next.is("::"):
 			t = arrayLiteral(t, pgtype.TextArrayOID)
 		case t.is("select") || t.is("from"):
@@ -118,8 +115,8 @@ func (r translator) call(in []token, i int, beginsColumn bool) (token, int) {
 	} else if !slices.Contains(bareFunctions, name) {
 		return in[i], i
 	}
-	if other, ok := renamed[name]; ok {
-		return token{kind: word, space: in[i].space, text: other}, i
+	if name == "json_build_object" || name == "jsonb_build_object" {
+		return jsonObject(split(r.rewrite(in[end].inner), ",")), end
 	}
 	template, known := functions[name]
 	value, isValue := r.value(name)
@@ -140,6 +137,36 @@ func (r translator) call(in []token, i int, beginsColumn bool) (token, int) {
 		out.closer += ` AS "` + name + `"`
 	}
 	return out, end
+}
+
+// jsonObject hides parameters in subqueries, or DuckDB could not tell the result's type.
+func jsonObject(arguments [][]token) token {
+	out := token{kind: group, space: " ", text: "json_object(", closer: ")"}
+	for i, argument := range arguments {
+		if i > 0 {
+			out.inner = append(out.inner, text(","))
+		}
+		if countParams(argument) > 0 {
+			argument = []token{expand("SELECT %1", argument)}
+		}
+		out.inner = append(out.inner, argument...)
+	}
+	return out
+}
+
+// inList rewrites = ANY('{a,b}'), so that each element takes the type of its place.
+func inList(array token) (token, bool) {
+	elements, ok := readTextArray([]byte(array.value()))
+	if len(elements) == 0 {
+		return text("= ANY([])"), ok
+	}
+	items := make([]string, len(elements))
+	for i, element := range elements {
+		if items[i] = "NULL"; element != nil {
+			items[i] = quoteText(string(element))
+		}
+	}
+	return text("IN (" + strings.Join(items, ", ") + ")"), true
 }
 
 // operandStart finds the expression that a :: after these tokens would cast.

@@ -44,6 +44,8 @@ var (
 		"current_setting": "%1[lower(%2)]",
 		"format_type": "replace(" + references["regtype"].name + ", 'numeric', list_transform([%2::INTEGER], " +
 			"lambda m: if(m >= 4, format('numeric({},{})', (m - 4) >> 16, (m - 4) & 65535), 'numeric'))[1])",
+		// asyncpg turns jit off and on again around its look-ups.
+		"set_config":           "if(%1::VARCHAR = 'jit', %2::VARCHAR, error('set_config is not supported; use SET'))",
 		"to_regclass":          references["regclass"].oid,
 		"to_regtype":           references["regtype"].oid,
 		"pg_get_constraintdef": lookUp("oid", "condef", "pg_catalog.pg_constraint", oidArgument),
@@ -62,8 +64,6 @@ var (
 		"pg_get_statisticsobjdef_columns": none, "pg_size_pretty": none, "pg_table_size": none, "pg_database_size": none,
 		"pg_relation_size": none, "pg_total_relation_size": none,
 	}
-	// renamed are functions that DuckDB has under another name.
-	renamed = map[string]string{"json_build_object": "json_object", "jsonb_build_object": "json_object"}
 )
 
 // value returns, as SQL, what a function says of the connection.

@@ -165,8 +165,6 @@ func scan(sql string) (tokenKind, int) {
 		return symbol, len(sql)
 	case strings.HasPrefix(sql, "::"):
 		return symbol, 2
-	case first == '~' || first == '!':
-		return symbol, while(func(c byte) bool { return c == '~' || c == '*' })
 	}
 	return symbol, 1
 }

@@ -1,6 +1,7 @@
 package pgwire
 
 import (
+	"cmp"
 	"encoding/hex"
 	"fmt"
 	"math"
@@ -102,7 +103,28 @@ func decimalType(numbers ...string) string {
 	return fmt.Sprintf("DECIMAL(%d,%d)", max(whole+scale, 1), scale)
 }
 
-var beforeChrist = regexp.MustCompile(`^(\d+-\d+-\d+)(.*) BC$`)
+var instantText = regexp.MustCompile(`^(\d+-\d+-\d+)?[ T]?(\d+:\d+(?::[\d.]+)?)? ?([-+][\d:]+|Z)?( BC)?$`)
+
+// respell writes a date or time for DuckDB. As PostgreSQL does, it drops a zone that the type has no use for: pgJDBC always sends one.
+func respell(oid uint32, text string) string {
+	m := instantText.FindStringSubmatch(text)
+	if m == nil || m[1]+m[2] == "" {
+		return text
+	}
+	date, clock := m[1]+strings.Replace(m[4], "BC", "(BC)", 1), cmp.Or(m[2], "00:00:00")
+	switch oid {
+	case pgtype.DateOID:
+		return cmp.Or(date, text)
+	case pgtype.TimeOID:
+		return cmp.Or(m[2], text)
+	case pgtype.TimestampOID:
+		return date + " " + clock
+	}
+	if strings.Count(clock, ":") == 1 {
+		clock += ":00"
+	}
+	return date + " " + clock + m[3]
+}
 
 // decodeScalar returns the text that DuckDB reads, or the bytes of a bytea.
 func decodeScalar(oid uint32, binary bool, data []byte) (string, error) {
@@ -123,8 +145,10 @@ func decodeScalar(oid uint32, binary bool, data []byte) (string, error) {
 	switch oid {
 	case pgtype.ByteaOID:
 		return text, nil
-	case pgtype.DateOID, pgtype.TimestampOID, pgtype.TimestamptzOID:
-		text = beforeChrist.ReplaceAllString(text, "$1 (BC)$2")
+	case pgtype.DateOID, pgtype.TimeOID, pgtype.TimestampOID, pgtype.TimestamptzOID:
+		text = respell(oid, text)
+	case pgtype.IntervalOID:
+		text = strings.ReplaceAll(text, "+", "")
 	}
 	if !utf8.ValidString(text) {
 		return "", errorf(characterNotInEncoding, "it is not valid UTF-8")
