@@ -1,6 +1,7 @@
 package duck
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,8 +29,10 @@ type Session struct {
 }
 
 type view struct {
-	slot int64
-	sql  string
+	// listing is the full name of one that was made for a user, to describe their tables.
+	listing string
+	slot    int64
+	sql     string
 }
 
 // Session returns a session whose work is interrupted when ctx ends. The
@@ -176,11 +179,11 @@ func (s *Session) define(v *view, name, query string) error {
 // HandTo drops the views that others left and that a user does not see. The check of
 // the user's SQL already keeps it from them: this is in case that has a hole.
 func (s *Session) HandTo(user string, sees func(table string) bool) error {
-	for name := range s.views {
-		if s.owner == user || sees(name) {
+	for name, v := range s.views {
+		if s.owner == user || v.listing == "" && sees(name) {
 			continue
 		}
-		if err := exec(s.conn, "DROP VIEW IF EXISTS "+quoteName(name)); err != nil {
+		if err := exec(s.conn, "DROP VIEW IF EXISTS "+cmp.Or(v.listing, quoteName(name))); err != nil {
 			return err
 		}
 		delete(s.views, name)

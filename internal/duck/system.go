@@ -22,11 +22,8 @@ func (s *Session) BindListing(name string, qualified bool, l Listing) error {
 	if l.Shape != "" {
 		sql = fmt.Sprintf("WITH source AS (SELECT unnest(from_json(%s, %s), max_depth := 2)) %s", quoteText(l.Rows), quoteText("["+l.Shape+"]"), sql)
 	}
-	if s.views[key] == nil {
-		s.views[key] = &view{slot: s.db.lastID.Add(1)}
-	}
-	v := s.views[key]
-	if sql == v.sql {
+	v := s.view(key)
+	if v.listing = target; sql == v.sql {
 		return nil
 	}
 	v.sql = ""

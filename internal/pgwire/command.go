@@ -60,7 +60,7 @@ func (w *words) name() string {
 		return ""
 	}
 	*w = (*w)[1:]
-	return first.value()
+	return strings.Clone(first.value()) // Or it would keep the whole message.
 }
 
 var writingVerbs = []string{"alter", "comment", "create", "delete", "drop", "grant", "insert", "merge", "revoke", "truncate", "update", "vacuum"}
@@ -225,7 +225,7 @@ func parseDeclare(w *words) *command {
 		if c.status == idle && !held {
 			return "", errorf(noActiveTransaction, "DECLARE can only be used after BEGIN, or WITH HOLD")
 		}
-		p := &portal{statement: &statement{sql: declaring.sql, declared: declaring.declared}, params: declaring.params, held: held}
+		p := &portal{statement: &statement{sql: declaring.sql, paramCount: declaring.paramCount}, params: declaring.params, held: held}
 		if err := c.addPortal(name, p); err != nil {
 			return "", err
 		}

@@ -138,7 +138,7 @@ func (c *conn) handle(message pgproto3.FrontendMessage) error {
 
 func (c *conn) simpleQuery(sql string) error {
 	c.closeStatement("")
-	statements, err := parseStatements(sql)
+	statements, err := c.server.parseStatements(sql)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -16,15 +17,17 @@ type translator struct {
 	*conn
 	// catalog is true in a query of the system tables, which needs more of that.
 	catalog bool
+	// allSettings returns one text, however many calls it stands in.
+	allSettings func() string
 }
 
 func (c *conn) translate(tokens []token) string {
-	return render(translator{c, readsCatalog(tokens)}.rewrite(tokens))
+	return render(translator{c, readsCatalog(tokens), sync.OnceValue(c.settings.asMap)}.rewrite(tokens))
 }
 
 func readsCatalog(tokens []token) bool {
 	return slices.ContainsFunc(tokens, func(t token) bool {
-		return t.isName() && query.IsSystemTable(t.value()) || readsCatalog(t.inner)
+		return t.isName() && (query.IsSystemTable(t.value()) || t.value() == "information_schema") || readsCatalog(t.inner)
 	})
 }
 
@@ -59,8 +62,7 @@ func (r translator) rewrite(in []token) (out []token) {
 				t, i = list, i+2
 			}
 		case t.is("pg_settings") && last.is("from"):
-			all, _ := r.value("current_setting")
-			t = expand("SELECT key AS name, value AS setting FROM (SELECT unnest(map_entries(%1), recursive := true))", []token{text(all)})
+			t = expand("SELECT key AS name, value AS setting FROM (SELECT unnest(map_entries(%1), recursive := true))", []token{text(r.allSettings())})
 		case t.is("::") && mayRewrite(next, at(in, i+2)):
 			start := operandStart(out)
 			if whole, length := cast(out[start:], in[i+1:]); length > 0 {
@@ -81,6 +83,8 @@ func (r translator) rewrite(in []token) (out []token) {
 		case t.is("collate") && (next.is("default") || next.is(`"default"`) || next.is(`"C"`)):
 			i++
 			continue
+		case r.catalog && (t.kind == literal || t.kind == param) && (last.is("like") || last.is("ilike")) && !next.is("escape") && !next.is("::") && !next.is("|"):
+			out, t = append(out, t), text(`ESCAPE '\'`) // DuckDB has none by default.
 		case r.catalog && t.kind == literal && last.is("=") && !next.is("::"):
 			t = arrayLiteral(t, pgtype.TextArrayOID)
 		case t.is("select") || t.is("from"):

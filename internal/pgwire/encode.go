@@ -175,7 +175,7 @@ func (e *encoder) appendBinary(dst []byte, v *duck.Vector, row int, oid uint32) 
 		return append(dst, 0)
 	case pgtype.Int2OID:
 		return be.AppendUint16(dst, uint16(v.Int(row)))
-	case pgtype.Int4OID:
+	case pgtype.Int4OID, pgtype.OIDOID:
 		return be.AppendUint32(dst, uint32(v.Int(row)))
 	case pgtype.Int8OID:
 		return be.AppendUint64(dst, uint64(v.Int(row)))

@@ -30,6 +30,7 @@ const (
 	invalidSavepoint       = "3B001"
 	syntaxError            = "42601"
 	undefinedObject        = "42704"
+	undefinedParameter     = "42P02"
 	duplicateCursor        = "42P03"
 	duplicateStatement     = "42P05"
 	tooManyConnections     = "53300"

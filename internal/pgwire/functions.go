@@ -35,7 +35,7 @@ var (
 		"regnamespace": newReference("pg_namespace", "nspname", "nspname"),
 		"regtype":      newReference("pg_type", "typsql", "typname, typsql"),
 	}
-	typeAliases   = map[string]string{"oid": "BIGINT", "name": "VARCHAR", "regproc": "VARCHAR", "jsonb": "JSON"}
+	typeAliases   = map[string]string{"oid": "UINTEGER", "name": "VARCHAR", "regproc": "VARCHAR", "jsonb": "JSON"}
 	bareFunctions = []string{"current_catalog", "current_role", "current_schema", "current_user", "session_user"}
 
 	// functions are PostgreSQL's, in DuckDB's SQL. One that has a value gets it as %1, before its arguments.
@@ -49,7 +49,7 @@ var (
 		"to_regclass":          references["regclass"].oid,
 		"to_regtype":           references["regtype"].oid,
 		"pg_get_constraintdef": lookUp("oid", "condef", "pg_catalog.pg_constraint", oidArgument),
-		"pg_get_indexdef":      lookUp("indexrelid", "inddef", "pg_catalog.pg_index", oidArgument),
+		"pg_get_indexdef":      lookUp("indexrelid", "inddefs", "pg_catalog.pg_index", oidArgument) + "[coalesce(%2::INTEGER, 0) + 1]",
 		"pg_get_userbyid":      "'tarn'",
 		"pg_encoding_to_char":  "'UTF8'",
 		"pg_is_in_recovery":    "false",
@@ -78,11 +78,15 @@ func (r translator) value(function string) (sql string, ok bool) {
 	case "pg_backend_pid":
 		return fmt.Sprint(r.id), true
 	case "current_setting":
-		entries := make([]string, len(parameters))
-		for i, p := range parameters {
-			entries[i] = quoteText(duck.Fold(p.name)) + ": " + quoteText(r.settings.get(p))
-		}
-		return "MAP {" + strings.Join(entries, ", ") + "}", true
+		return r.allSettings(), true
 	}
 	return "", false
+}
+
+func (s *settings) asMap() string {
+	entries := make([]string, len(parameters))
+	for i, p := range parameters {
+		entries[i] = quoteText(duck.Fold(p.name)) + ": " + quoteText(s.get(p))
+	}
+	return "MAP {" + strings.Join(entries, ", ") + "}"
 }

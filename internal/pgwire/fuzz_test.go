@@ -21,7 +21,7 @@ func FuzzStatements(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, sql string) {
 		_, _ = parseOptions(sql)
-		_, _ = parseStatements(sql)
+		_, _ = new(Server).parseStatements(sql)
 		tokens, err := lex(sql)
 		if err != nil {
 			return
@@ -62,12 +62,10 @@ func FuzzConnection(f *testing.F) {
 	f.Add(seed)
 	server := newFixture(f, Options{}).server
 	f.Fuzz(func(t *testing.T, sent []byte) {
-		ours, theirs := net.Pipe()
-		defer func() { _, _ = ours.Close(), theirs.Close() }()
-		socket := &script{Conn: ours, in: bytes.NewReader(append([]byte("\x00\x00\x00\x10\x00\x03\x00\x00user\x00a\x00\x00"), sent...))}
-		server.starting <- struct{}{}
-		server.serve(socket)
-		for out := socket.out; len(out) > 0; out = out[1+be.Uint32(out[1:]):] {
+		for out := play(server, sent); len(out) > 0; out = out[1+be.Uint32(out[1:]):] {
+			if out[0] == 'E' && bytes.Contains(out, []byte("C"+internalError+"\x00")) {
+				t.Fatalf("the answer is %q", out)
+			}
 			if len(out) < 5 || int(be.Uint32(out[1:])) >= len(out) {
 				t.Fatalf("the answer ends in %q", out)
 			}
@@ -76,6 +74,16 @@ func FuzzConnection(f *testing.F) {
 			t.Errorf("still running: %v", running)
 		}
 	})
+}
+
+// play serves a client that logs in, sends that and hangs up. It returns the answer.
+func play(server *Server, sent []byte) []byte {
+	ours, theirs := net.Pipe()
+	defer func() { _ = theirs.Close() }()
+	socket := &script{Conn: ours, in: bytes.NewReader(append([]byte("\x00\x00\x00\x10\x00\x03\x00\x00user\x00a\x00\x00"), sent...))}
+	server.starting <- struct{}{}
+	server.serve(socket)
+	return socket.out
 }
 
 type script struct {

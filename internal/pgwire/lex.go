@@ -182,10 +182,14 @@ func scanQuoted(sql string, prefix int, kind tokenKind) (tokenKind, int) {
 	return symbol, len(sql)
 }
 
+// render gives up on a text that is too long for the engine, which then says so.
 func render(tokens []token) string { return string(appendTokens(nil, tokens)) }
 
 func appendTokens(dst []byte, tokens []token) []byte {
 	for _, t := range tokens {
+		if len(dst) > query.MaxSQLBytes {
+			break
+		}
 		dst = append(appendTokens(append(append(dst, t.space...), t.text...), t.inner), t.closer...)
 	}
 	return dst

@@ -2,19 +2,22 @@ package pgwire
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"regexp"
-	"slices"
-	"strings"
+	"os"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/tarnstream/tarn/internal/duck"
 	"github.com/tarnstream/tarn/internal/query"
 )
 
-const maxFields = 1<<15 - 1
+const (
+	maxPortals = 256
+	// watchAfter spares short queries the watching of their socket.
+	watchAfter = 200 * time.Millisecond
+)
 
 // portal is a statement with its parameters, and what remains of its result.
 type portal struct {
@@ -30,13 +33,6 @@ type portal struct {
 	cursor *query.Cursor // Nil before it is opened, and after its last row.
 	chunk  *duck.Chunk
 	row    int // The next of the chunk.
-}
-
-// field is a column, as PostgreSQL types it.
-type field struct {
-	name     string
-	oid      uint32
-	modifier int32
 }
 
 func (p *portal) size() int {
@@ -70,6 +66,9 @@ func (c *conn) addPortal(name string, p *portal) error {
 	} else if c.portals[name] != nil {
 		return errorf(duplicateCursor, "cursor %q already exists", name)
 	}
+	if len(c.portals) >= maxPortals && name != "" {
+		return errorf(programLimitExceeded, "the connection has %d cursors, which is the limit; close some", maxPortals)
+	}
 	if err := c.hold(len(name) + p.size()); err != nil {
 		return err
 	}
@@ -93,13 +92,26 @@ func (c *conn) closePortals(heldToo bool) {
 	}
 }
 
-// interruptible lets a CancelRequest end a portal, until done is called.
+// interruptible lets a CancelRequest or the loss of the client end a portal, until done is called.
 func (c *conn) interruptible(p *portal) (done func()) {
 	if p.ctx == nil {
 		p.ctx, p.cancel = context.WithCancel(c.server.closing)
 	}
 	c.interrupt.Store(&p.cancel)
-	return func() { c.interrupt.Store(nil) }
+	watched := make(chan struct{})
+	watch := time.AfterFunc(watchAfter, func() {
+		defer close(watched)
+		if _, err := c.in.Peek(1); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+			p.cancel()
+		}
+	})
+	return func() {
+		if c.interrupt.Store(nil); !watch.Stop() {
+			_ = c.socket.SetReadDeadline(time.Now())
+			<-watched
+			_ = c.socket.SetReadDeadline(time.Time{})
+		}
+	}
 }
 
 // open finds a portal's fields. A query starts for that: describing it first would plan it twice.
@@ -123,8 +135,8 @@ func (c *conn) open(p *portal) (err error) {
 }
 
 func (c *conn) start(p *portal) error {
-	if len(p.params) < len(p.declared) {
-		return errorf("42P02", "the query has a parameter $%d, but no value for it", len(p.declared))
+	if len(p.params) < p.paramCount {
+		return errorf(undefinedParameter, "the query has a parameter $%d, but no value for it", p.paramCount)
 	}
 	request, err := c.request(p.statement, p.params)
 	if err != nil {
@@ -137,44 +149,8 @@ func (c *conn) start(p *portal) error {
 	if stats := p.cursor.Stats(); len(stats.Tables) > 0 {
 		c.last = stats
 	}
-	p.fields, err = fieldsOf(p.cursor.Columns, p.sql)
+	p.fields, err = c.fieldsOf(p.cursor.Columns, p.sql)
 	return err
-}
-
-var callName = regexp.MustCompile(`^"?(\w+?)(_star)?"?\(`)
-
-// fieldsOf names a call without an alias as PostgreSQL does: count, not count_star().
-func fieldsOf(columns []duck.Column, sql string) (fields []field, _ error) {
-	if len(columns) > maxFields {
-		return nil, errorf(programLimitExceeded, "the result has %d columns; the limit is %d", len(columns), maxFields)
-	}
-	var calls map[string]bool
-	for i, column := range columns {
-		f := field{name: cString(column.Name)}
-		f.oid, f.modifier = query.PostgresType(&columns[i])
-		if m := callName.FindStringSubmatch(f.name); m != nil {
-			if calls == nil {
-				tokens, _ := lex(sql) // It has been lexed before.
-				calls = map[string]bool{}
-				noteCalls(tokens, calls)
-			}
-			if name := strings.ToLower(m[1]); calls[name] && !calls[f.name] {
-				f.name = name
-			}
-		}
-		fields = append(fields, f)
-	}
-	return fields, nil
-}
-
-// noteCalls notes the functions that are called, and the quoted names, which may look like calls.
-func noteCalls(tokens []token, calls map[string]bool) {
-	for i, t := range tokens {
-		if t.kind == quoted || t.kind == word && at(tokens, i+1).is("(") {
-			calls[t.value()] = true
-		}
-		noteCalls(t.inner, calls)
-	}
 }
 
 func (c *conn) describePortal(name string) error {
@@ -185,25 +161,9 @@ func (c *conn) describePortal(name string) error {
 	if err != nil {
 		return err
 	}
-	p.told = p.fields
+	p.told = signature(p.fields)
 	c.sendFields(p.fields, p.formats)
 	return nil
-}
-
-func (c *conn) sendFields(fields []field, f formats) {
-	if fields == nil {
-		c.send(&pgproto3.NoData{})
-		return
-	}
-	description := &pgproto3.RowDescription{Fields: make([]pgproto3.FieldDescription, len(fields))}
-	for i, field := range fields {
-		d := &description.Fields[i]
-		d.Name, d.DataTypeOID, d.TypeModifier, d.DataTypeSize = []byte(field.name), field.oid, field.modifier, query.PostgresTypes[field.oid].Size
-		if f.binary(i) {
-			d.Format = pgtype.BinaryFormatCode
-		}
-	}
-	c.send(description)
 }
 
 // execute sends at most limit rows, if that is positive.
@@ -211,7 +171,7 @@ func (c *conn) execute(p *portal, limit int) error {
 	if err := c.open(p); err != nil {
 		return err
 	}
-	if p.told != nil && !slices.EqualFunc(p.told, p.fields, func(a, b field) bool { return a.oid == b.oid }) {
+	if p.told != 0 && p.told != signature(p.fields) {
 		// Drivers know these words, and prepare the statement again.
 		return &sqlError{featureNotSupported, "cached plan must not change result type", "RevalidateCachedQuery"}
 	}

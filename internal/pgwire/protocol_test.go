@@ -33,6 +33,7 @@ func TestSimpleQueries(t *testing.T) {
 		"SELECT 'x'::INT": "22P02", "SELECT 'x'::DATE": "22007", "SELECT 127::TINYINT + 1::TINYINT": "22003", "SELECT $1": "42P02",
 		"SELECT id, count(*) FROM orders": "42803", "DELETE FROM orders": "25006", "COPY orders TO STDOUT": "0A000",
 		"FROM read_text('x')": "42501", "SELECT " + strings.Repeat("(", 2000): "54000", "SELECT repeat('x', 70000000)": "54000",
+		strings.Repeat("SELECT $65535;", 2000): "54000", "SELECT " + strings.Repeat("current_setting(a),", 2000): "54000",
 		"SELECT 1 = ANY('{1,2}'), 1 = ANY('{}'), '{a,b}'::name[], ('{1}'::int[])[1]": "t|f|{a,b}|1",
 		"SELECT version(), pg_catalog.current_schema(), current_user":                "PostgreSQL 14.0 (tarn)|tarn|anyone",
 	} {
@@ -135,6 +136,11 @@ func TestCancelAndShutdown(t *testing.T) {
 	c.must(c.PgConn().CancelRequest(t.Context()))
 	c.expect("SELECT 1", "1")
 
+	endless, _ := (&simple{String: "SELECT sum(i) FROM range(1000000000000) t(i)"}).Encode(nil)
+	if answer := string(play(f.server, endless)); !strings.Contains(answer, "canceled") {
+		t.Errorf("a query outlives its client: %q", answer)
+	}
+
 	f.server.mu.Lock()
 	f.server.conns[waiting.PgConn().PID()].interrupt.Store(new(context.CancelFunc(func() { t.Error("another connection's key cancels") })))
 	f.server.mu.Unlock()
@@ -203,6 +209,7 @@ func TestUsersSeeOnlyTheirTables(t *testing.T) {
 		{"SELECT relname FROM pg_catalog.pg_class WHERE relkind = 'r' ORDER BY 1", "orders;secrets", "orders"},
 		{"SELECT count(*) FROM pg_attribute", "3", "2"},
 		{"SELECT count(pg_get_constraintdef(oid)), 'secrets'::regclass IS NULL FROM pg_constraint", "2|f", "1|t"},
+		{`SELECT count(*) FROM pg_class WHERE relname LIKE '%\_pkey'`, "2", "1"},
 		{"SELECT rolname FROM pg_roles", "root", "ann"},
 		{"SELECT format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = 'tarn.orders'::regclass AND attnum = 2", "numeric(10,2)", "numeric(10,2)"},
 		{"FROM tarn.pg_class", "42P01", "42P01"},

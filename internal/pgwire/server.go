@@ -12,6 +12,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -48,6 +49,8 @@ type Server struct {
 	close    context.CancelFunc
 	running  sync.WaitGroup
 	starting chan struct{} // Has an item for each connection that is yet to log in.
+
+	longText sync.Mutex
 
 	mu             sync.Mutex
 	conns          map[uint32]*conn // Those that have logged in, by process id.
@@ -106,11 +109,11 @@ func (s *Server) serve(socket net.Conn) {
 		_ = socket.SetReadDeadline(time.Now())
 		_ = socket.SetWriteDeadline(time.Now().Add(shutdownGrace))
 	})()
-	err := c.startUp()
+	err := s.contain(c.startUp)
 	<-s.starting
 	if err == nil {
 		_ = socket.SetDeadline(time.Time{})
-		err = c.run()
+		err = s.contain(c.run)
 	}
 	c.closePortals(true)
 	s.mu.Lock()
@@ -123,6 +126,17 @@ func (s *Server) serve(socket net.Conn) {
 		c.send(fatal.response("FATAL"))
 		c.flush()
 	}
+}
+
+// contain lets a bug end one connection, as in net/http, and not the node's ingest with it.
+func (s *Server) contain(work func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.Log.Error("a PostgreSQL connection met a bug", "error", cause, "stack", string(debug.Stack()))
+			err = errorf(internalError, "tarn met a bug; see its log")
+		}
+	}()
+	return work()
 }
 
 // admit gives a connection its place, and the key that cancels its queries.

@@ -185,7 +185,7 @@ func parseSet(w *words) *command {
 		if !ok {
 			return nil
 		}
-		items = append(items, value)
+		items = append(items, strings.Clone(value))
 	}
 	*w = nil
 	return tagged("SET", func(c *conn) error {

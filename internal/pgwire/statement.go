@@ -14,16 +14,19 @@ const (
 	// maxHeldBytes bounds a connection's statements and portals, each of which counts overheadBytes more than its text.
 	maxHeldBytes  = 32 << 20
 	overheadBytes = 1 << 10
+	longTextBytes = 16 << 10
+	maxStatements = 1000 // In one message.
 )
 
 // statement is a query for the engine, a command to the connection, or empty.
 type statement struct {
-	sql     string // Of a query, or of the one that a command declares a cursor for.
-	command *command
+	sql        string // Of a query, or of the one that a command declares a cursor for.
+	command    *command
+	paramCount int // The highest n of its $n.
 	// declared has the client's type for each parameter, or 0. Once known, types has that of its place for those.
 	declared, types []uint32
-	// told are the fields that the client last heard of, and will decode rows by.
-	told []field
+	// told is the signature of the fields that the client last heard of, and will decode rows by, or 0.
+	told uint64
 }
 
 func (s *statement) size() int {
@@ -34,11 +37,21 @@ func (s *statement) size() int {
 	return size
 }
 
+// takeTurn lets one long text at a time be worked on, since its tokens take a hundred times its size.
+func (s *Server) takeTurn(sql string) (done func()) {
+	if len(sql) < longTextBytes {
+		return func() {}
+	}
+	s.longText.Lock()
+	return s.longText.Unlock
+}
+
 // parseStatements leaves out the empty ones.
-func parseStatements(sql string) ([]*statement, error) {
+func (s *Server) parseStatements(sql string) ([]*statement, error) {
 	if len(sql) > query.MaxSQLBytes {
 		return nil, errorf(programLimitExceeded, "the query is %d bytes long; the limit is %d", len(sql), query.MaxSQLBytes)
 	}
+	defer s.takeTurn(sql)()
 	tokens, err := lex(sql)
 	if err != nil {
 		return nil, err
@@ -48,12 +61,14 @@ func parseStatements(sql string) ([]*statement, error) {
 		if len(tokens) == 0 {
 			continue
 		}
-		s := &statement{declared: make([]uint32, countParams(tokens))}
-		if s.command, tokens, err = parseCommand(tokens); err != nil {
+		if len(statements) == maxStatements {
+			return nil, errorf(programLimitExceeded, "the query holds more than %d statements; send fewer at once", maxStatements)
+		}
+		command, rest, err := parseCommand(tokens)
+		if err != nil {
 			return nil, err
 		}
-		s.sql = render(tokens)
-		statements = append(statements, s)
+		statements = append(statements, &statement{sql: render(rest), command: command, paramCount: countParams(rest)})
 	}
 	return statements, nil
 }
@@ -64,7 +79,7 @@ func (c *conn) parse(m *pgproto3.Parse) error {
 	} else if c.statements[m.Name] != nil {
 		return errorf(duplicateStatement, "prepared statement %q already exists", m.Name)
 	}
-	statements, err := parseStatements(m.Query)
+	statements, err := c.server.parseStatements(m.Query)
 	if err != nil {
 		return err
 	}
@@ -72,7 +87,7 @@ func (c *conn) parse(m *pgproto3.Parse) error {
 		return errorf(syntaxError, "a prepared statement cannot hold %d statements; send one at a time", len(statements))
 	}
 	s := append(statements, &statement{})[0]
-	s.declared = append(m.ParameterOIDs, s.declared[min(len(s.declared), len(m.ParameterOIDs)):]...)
+	s.declared = append(m.ParameterOIDs, make([]uint32, max(0, s.paramCount-len(m.ParameterOIDs)))...)
 	for i, oid := range s.declared {
 		if oid == pgtype.UnknownOID {
 			s.declared[i] = 0
@@ -123,7 +138,7 @@ func (c *conn) describeStatement(name string) error {
 	if err != nil {
 		return err
 	}
-	s.told = fields
+	s.told = signature(fields)
 	c.send(&pgproto3.ParameterDescription{ParameterOIDs: s.types})
 	c.sendFields(fields, nil)
 	return nil
@@ -160,16 +175,17 @@ func (c *conn) analyze(s *statement) (_ []field, err error) {
 			s.types[i] = pgtype.TextOID
 		}
 	}
-	return fieldsOf(columns, s.sql)
+	return c.fieldsOf(columns, s.sql)
 }
 
 func (c *conn) request(s *statement, params []query.Param) (query.Request, error) {
+	defer c.server.takeTurn(s.sql)()
 	tokens, err := lex(s.sql)
 	if err != nil {
 		return query.Request{}, err
 	}
 	sql := c.translate(tokens)
-	if len(params) > 0 { // The client may have declared more than it uses, and the translation dropped some.
+	if len(params) > 0 && len(sql) <= query.MaxSQLBytes { // The client may have declared more than it uses, and the translation dropped some.
 		if tokens, err = lex(sql); err != nil {
 			return query.Request{}, err
 		}

@@ -49,6 +49,7 @@ var values = []struct{ sql, typ, text string }{
 	{"INTERVAL '1 month -1 second'", "interval", "1 mon -00:00:01"},
 	{`'{"a":1}'::JSON`, "json", `{"a":1}`},
 	{"[1, NULL]", "_int4", "{1,NULL}"},
+	{"[4294967295]::oid[]", "_oid", "{4294967295}"},
 	{"[]::BIGINT[]", "_int8", "{}"},
 	{"[1.50, -20.00]", "_numeric", "{1.50,-20.00}"},
 	{`['a', '', 'null', NULL, ' b,"\{', '''']`, "_text", `{a,"","null",NULL," b,\"\\{",'}`},

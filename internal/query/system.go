@@ -94,8 +94,8 @@ const (
 	noSource     shape = ""
 	userSource   shape = `{"name":"VARCHAR"}`
 	typeSource   shape = `{"oid":"BIGINT","name":"VARCHAR","sql":"VARCHAR","category":"VARCHAR","size":"SMALLINT","element":"BIGINT","list":"BIGINT"}`
-	tableSource  shape = `{"oid":"BIGINT","name":"VARCHAR","width":"SMALLINT","keys":"SMALLINT[]","keytext":"VARCHAR"}`
-	columnSource shape = `{"oid":"BIGINT","tab":"VARCHAR","name":"VARCHAR","num":"SMALLINT","keynum":"INTEGER","typ":"BIGINT",` +
+	tableSource  shape = `{"oid":"BIGINT","name":"VARCHAR","width":"SMALLINT","keys":"SMALLINT[]","keynames":"VARCHAR[]"}`
+	columnSource shape = `{"oid":"BIGINT","tab":"VARCHAR","name":"VARCHAR","num":"SMALLINT","keynum":"INTEGER","typ":"UINTEGER",` +
 		`"modifier":"INTEGER","size":"SMALLINT","sql":"VARCHAR","udt":"VARCHAR"}`
 )
 
@@ -168,7 +168,7 @@ func describeForPostgres(infos []TableInfo) (tables, columns []systemRow) {
 				"typ": typ, "modifier": modifier, "size": t.Size, "sql": t.SQLName, "udt": t.Name,
 			})
 		}
-		tables = append(tables, systemRow{"oid": oid, "name": info.Name, "width": len(info.Columns), "keys": keys, "keytext": strings.Join(keyNames, ", ")})
+		tables = append(tables, systemRow{"oid": oid, "name": info.Name, "width": len(info.Columns), "keys": keys, "keynames": keyNames})
 	}
 	return tables, columns
 }

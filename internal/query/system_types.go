@@ -27,7 +27,7 @@ var PostgresTypes = func() map[uint32]PostgresTypeInfo {
 		pgtype.Int2OID:        {"int2", "smallint", "N", 2, "SMALLINT", 0, pgtype.Int2ArrayOID},
 		pgtype.Int4OID:        {"int4", "integer", "N", 4, "INTEGER", 0, pgtype.Int4ArrayOID},
 		pgtype.TextOID:        {"text", "text", "S", -1, "VARCHAR", 0, pgtype.TextArrayOID},
-		pgtype.OIDOID:         {"oid", "oid", "N", 4, "BIGINT", 0, pgtype.OIDArrayOID},
+		pgtype.OIDOID:         {"oid", "oid", "N", 4, "UINTEGER", 0, pgtype.OIDArrayOID},
 		pgtype.JSONOID:        {"json", "json", "U", -1, "JSON", 0, pgtype.JSONArrayOID},
 		pgtype.Float4OID:      {"float4", "real", "N", 4, "FLOAT", 0, pgtype.Float4ArrayOID},
 		pgtype.Float8OID:      {"float8", "double precision", "N", 8, "DOUBLE", 0, pgtype.Float8ArrayOID},
@@ -59,6 +59,8 @@ var postgresScalars = map[duck.Kind]uint32{
 // PostgresType returns a column's type and its modifier, or -1. What is nested more deeply than a list of scalars is json.
 func PostgresType(c *duck.Column) (oid uint32, modifier int32) {
 	switch {
+	case c.SQLType == "UINTEGER[]": // The one array of numbers that asyncpg can read before it has looked types up.
+		return pgtype.OIDArrayOID, -1
 	case c.Kind == duck.List && len(c.Children[0].Children) == 0:
 		oid, modifier = PostgresType(&c.Children[0])
 		return PostgresTypes[oid].Array, modifier

@@ -29,7 +29,7 @@ func same(prefix, columns string) string {
 func fixed(columns string) string { return same("", columns) }
 
 // systemViews have the columns of PostgreSQL 14's that clients read. The namespace has the OID 2200, and the one role 10.
-// pg_type.typsql, pg_index.inddef and pg_constraint.condef are tarn's own, for the functions that print definitions.
+// pg_type.typsql, pg_index.inddefs and pg_constraint.condef are tarn's own, for the functions that print definitions.
 var systemViews = map[string]systemView{
 	"schemata": {sql: `SELECT 'tarn' AS catalog_name, unnest(['information_schema', 'pg_catalog', 'tarn']) AS schema_name, 'tarn' AS schema_owner`},
 	"tables": {tableSource, `SELECT 'tarn' AS table_catalog, 'tarn' AS table_schema, name AS table_name, 'BASE TABLE' AS table_type, ` +
@@ -75,11 +75,12 @@ var systemViews = map[string]systemView{
 	"pg_index": {tableSource, `SELECT oid + 1 AS indexrelid, oid AS indrelid, len(keys)::SMALLINT AS indnatts, len(keys)::SMALLINT AS indnkeyatts, keys AS indkey, ` +
 		fixed(`indisunique indisprimary indisvalid indisready indislive indimmediate true, indisclustered indisreplident indisexclusion false,
 		indclass indcollation indoption NULL::BIGINT[], indexprs indpred NULL::VARCHAR`) + `,
-		format('CREATE UNIQUE INDEX {0}_pkey ON tarn.{0} USING hash ({1})', name, keytext) AS inddef FROM source WHERE keys <> []`},
+		[format('CREATE UNIQUE INDEX {0}_pkey ON tarn.{0} USING hash ({1})', name, array_to_string(keynames, ', '))] || keynames AS inddefs
+		FROM source WHERE keys <> []`},
 	"pg_constraint": {tableSource, `SELECT oid + 2 AS oid, name || '_pkey' AS conname, source.oid AS conrelid, source.oid + 1 AS conindid, keys AS conkey, ` +
 		fixed(`connamespace 2200::BIGINT, contype 'p', condeferrable condeferred false, convalidated conislocal true,
 		contypid conparentid confrelid 0::BIGINT, confkey NULL::SMALLINT[], confupdtype confdeltype confmatchtype conbin NULL::VARCHAR`) + `,
-		'PRIMARY KEY (' || keytext || ')' AS condef FROM source WHERE keys <> []`},
+		'PRIMARY KEY (' || array_to_string(keynames, ', ') || ')' AS condef FROM source WHERE keys <> []`},
 
 	"pg_am":              {sql: `SELECT 405::BIGINT AS oid, 'hash' AS amname, 'i' AS amtype`},
 	"pg_attrdef":         emptyView("oid adrelid BIGINT, adnum SMALLINT, adbin VARCHAR"),
