@@ -49,6 +49,13 @@ type healthBody struct {
 func serveLive(w http.ResponseWriter, _ *http.Request) { respond(w, http.StatusOK, healthBody{"live"}) }
 
 func (p *prober) serveReady(w http.ResponseWriter, r *http.Request) {
+	if p.isReady(w, r) {
+		respond(w, http.StatusOK, healthBody{"ready"})
+	}
+}
+
+// isReady answers the request if the node is not.
+func (p *prober) isReady(w http.ResponseWriter, r *http.Request) bool {
 	if !p.ready.Load() {
 		status, err := p.status()
 		if err == nil {
@@ -60,11 +67,11 @@ func (p *prober) serveReady(w http.ResponseWriter, r *http.Request) {
 				cause = err.Error()
 			}
 			refuse(w, http.StatusServiceUnavailable, cause)
-			return
+			return false
 		}
 		p.ready.Store(true)
 	}
-	respond(w, http.StatusOK, healthBody{"ready"})
+	return true
 }
 
 // starting says what a node has yet to do before it is ready.

@@ -119,18 +119,8 @@ func queried[Reply any](parameters []string, ask func(context.Context, url.Value
 }
 
 func fail(ctx context.Context, w http.ResponseWriter, err error) {
-	status := http.StatusInternalServerError
-	switch _, isMalformed := errors.AsType[malformed](err); {
-	case isMalformed:
-		status = http.StatusBadRequest
-	case errors.Is(err, ingest.ErrUnknown):
-		status = http.StatusNotFound
-	case errors.Is(err, ingest.ErrRefused):
-		status = http.StatusUnprocessableEntity
-	case errors.Is(err, ingest.ErrNotRunning):
-		status = http.StatusServiceUnavailable
-	case ctx.Err() != nil:
-		cause := context.Cause(ctx)
+	status := statusOfError(err)
+	if cause := context.Cause(ctx); status == http.StatusInternalServerError && cause != nil {
 		if errors.Is(cause, errTimeout) {
 			status = http.StatusGatewayTimeout
 		}
@@ -139,4 +129,18 @@ func fail(ctx context.Context, w http.ResponseWriter, err error) {
 		}
 	}
 	refuse(w, status, err.Error())
+}
+
+func statusOfError(err error) int {
+	switch {
+	case errors.As(err, new(malformed)):
+		return http.StatusBadRequest
+	case errors.Is(err, ingest.ErrUnknown):
+		return http.StatusNotFound
+	case errors.Is(err, ingest.ErrRefused):
+		return http.StatusUnprocessableEntity
+	case errors.Is(err, ingest.ErrNotRunning):
+		return http.StatusServiceUnavailable
+	}
+	return http.StatusInternalServerError
 }

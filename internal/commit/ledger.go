@@ -26,6 +26,8 @@ type Ledger struct {
 	TopicID  string    `json:"topic_id,omitempty"`
 	CommitID string    `json:"commit_id"`
 	Time     time.Time `json:"time,omitzero"`
+	// Fresh is a time at which the topic had nothing beyond these offsets, or zero if none is known.
+	Fresh time.Time `json:"fresh,omitzero"`
 	// Partitions is indexed by partition.
 	Partitions []Partition `json:"partitions"`
 	Resets     []Reset     `json:"resets,omitempty"`

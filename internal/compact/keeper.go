@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tarnstream/tarn/internal/failure"
@@ -53,15 +54,24 @@ type Held struct {
 type Crew struct {
 	places    chan struct{}
 	queryTime time.Duration
+	// lookedBack is when a query last began to read an old snapshot.
+	lookedBack *atomic.Pointer[time.Time]
 }
 
 // NewCrew returns a crew that spares the files of any query that takes up to queryTime.
 func NewCrew(queryTime time.Duration) *Crew {
-	return &Crew{places: make(chan struct{}, 1+runtime.GOMAXPROCS(0)/8), queryTime: queryTime}
+	return &Crew{places: make(chan struct{}, 1+runtime.GOMAXPROCS(0)/8), queryTime: queryTime, lookedBack: new(atomic.Pointer[time.Time])}
 }
 
 // Apart returns a crew whose compactions do not wait for this one's.
-func (c *Crew) Apart() *Crew { return NewCrew(c.queryTime) }
+func (c *Crew) Apart() *Crew {
+	apart := NewCrew(c.queryTime)
+	apart.lookedBack = c.lookedBack
+	return apart
+}
+
+// LookBack spares, for as long as a query takes, the files of every snapshot that has yet to expire.
+func (c *Crew) LookBack() { c.lookedBack.Store(new(time.Now())) }
 
 // Work counts what upkeep has done.
 type Work struct {

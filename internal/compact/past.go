@@ -42,6 +42,9 @@ func (r *round) expire(ctx context.Context) error {
 }
 
 func (r *round) note(garbage lake.Garbage, err error) error {
+	if at := r.crew.lookedBack.Load(); at != nil && at.After(garbage.Since) {
+		garbage.Since = *at
+	}
 	if err == nil && len(garbage.Locations) > 0 {
 		r.garbage = append(r.garbage, garbage)
 	}

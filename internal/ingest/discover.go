@@ -26,6 +26,9 @@ type pipelineRun struct {
 	mode   mode
 	// surveyed is closed once the topics have been listed, or never will be.
 	surveyed chan struct{}
+	// hurry has the topics listed now, and listed rings once they have been. blind is closed when they no longer are.
+	hurry, blind chan struct{}
+	listed       bell
 
 	mirrored       map[string]mirror
 	mirrorWarnedAt time.Time
@@ -34,7 +37,9 @@ type pipelineRun struct {
 	topics  map[string]*tableRun
 	missing []Wait // For the names and globs that match nothing.
 	ready   bool
-	err     error
+	// listedAt is a time at which the source had no other topics.
+	listedAt time.Time
+	err      error
 	// open lasts while the source does, and visitors are the calls that use it meanwhile.
 	open     context.Context
 	visitors sync.WaitGroup
@@ -48,6 +53,8 @@ const lastMirrorTimeout = 3 * time.Second
 func (p *pipelineRun) run(ctx context.Context, m mode) (err error) {
 	surveyed := sync.OnceFunc(func() { close(p.surveyed) })
 	defer surveyed()
+	blind := sync.OnceFunc(func() { close(p.blind) })
+	defer blind()
 	if p.source, err = p.in.Dial(); err != nil {
 		return p.fail(err)
 	}
@@ -58,8 +65,12 @@ func (p *pipelineRun) run(ctx context.Context, m mode) (err error) {
 	p.mode, p.open = m, open
 	p.mu.Unlock()
 
+	if m == modeRun {
+		p.visitors.Go(func() { p.keepMarking(open) })
+	}
 	errs := []error{p.fail(p.discover(ctx, surveyed))}
 	surveyed()
+	blind()
 	p.tables.Wait()
 	p.mu.Lock()
 	shut()
@@ -105,9 +116,13 @@ func (p *pipelineRun) visit(ctx context.Context) (_ context.Context, leave func(
 
 func (p *pipelineRun) discover(ctx context.Context, surveyed func()) error {
 	start := p.Source.Kafka.Start
+	var tick <-chan time.Time
 	for {
 		var topics []source.Topic
+		var at time.Time
+		listed := p.listed.take()
 		err := p.waits.Retry(ctx, "topics", func() (err error) {
+			at = time.Now()
 			topics, err = p.source.Topics(ctx)
 			return err
 		})
@@ -118,7 +133,8 @@ func (p *pipelineRun) discover(ctx context.Context, surveyed func()) error {
 			return err
 		}
 		slices.SortFunc(topics, func(a, b source.Topic) int { return strings.Compare(a.Name, b.Name) })
-		p.follow(ctx, topics, start)
+		p.follow(ctx, topics, start, at)
+		listed()
 		switch err := p.noteMissing(topics); p.mode {
 		case modeOnce:
 			return err
@@ -129,17 +145,22 @@ func (p *pipelineRun) discover(ctx context.Context, surveyed func()) error {
 		surveyed()
 		// All of a topic that appears from now on is later than the start.
 		start = source.Start{}
+		if tick == nil {
+			tick = time.After(discoveryInterval)
+		}
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-time.After(discoveryInterval):
+		case <-p.hurry:
+		case <-tick:
+			tick = nil
 			p.tend(ctx)
 		}
 	}
 }
 
 // follow starts a table for each new topic, and tells the others how theirs stands.
-func (p *pipelineRun) follow(ctx context.Context, topics []source.Topic, start source.Start) {
+func (p *pipelineRun) follow(ctx context.Context, topics []source.Topic, start source.Start, at time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, topic := range topics {
@@ -157,7 +178,7 @@ func (p *pipelineRun) follow(ctx context.Context, topics []source.Topic, start s
 			}
 		}
 	}
-	p.ready = true
+	p.ready, p.listedAt = true, at
 }
 
 // noteMissing keeps a wait for each name or glob that no topic matches. The error

@@ -37,6 +37,7 @@ func (w *writer) freeze() *flush {
 	if w.shard.Upserts() {
 		w.ledger.NoteAge(&w.committed, time.Now(), time.Duration(w.run.Table.TombstoneTTL))
 	}
+	w.ledger.Fresh = w.fresh.rows.UTC()
 	ledger := w.ledger.Clone()
 	ledger.Memo = f.seal.Memo
 	f.commit = commit.New(w.table, ledger, f.write)
@@ -116,6 +117,9 @@ func (w *writer) deliver(ctx context.Context, at lake.Table, box commit.Letters)
 func (w *writer) noteDelivered() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if !w.owesLetters() {
+		w.fresh.letters = w.fresh.rows
+	}
 	if w.delivered = true; w.run.replaces == nil {
 		w.ledger.Letters.Outbox = nil
 	}

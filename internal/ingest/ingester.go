@@ -34,6 +34,8 @@ type Source interface {
 	// Ranges and OffsetsAt answer for each partition in turn.
 	Ranges(ctx context.Context, topic string) ([]source.Range, error)
 	OffsetsAt(ctx context.Context, topic string, t time.Time) ([]int64, error)
+	// Ends answers for each topic in turn, with what the source says after the call has begun.
+	Ends(ctx context.Context, topics []string) []source.Ends
 	// Agreed returns how far the log is still the one that was read up to each position.
 	Agreed(ctx context.Context, topic string, positions []source.Position) ([]int64, error)
 	// TombstoneRetention is zero unless the topic is compacted.
@@ -72,6 +74,7 @@ type Ingester struct {
 	budget    *budget
 	crew      *compact.Crew
 	stored    storedTables
+	past      pastViews
 
 	started, holding atomic.Bool
 
@@ -90,6 +93,7 @@ func New(pipelines []Settings, deps Deps) *Ingester {
 		in.pipelines = append(in.pipelines, &pipelineRun{
 			Settings: s, in: in, waits: pipeline.NewWaits(deps.Log.With("pipeline", s.Name)),
 			topics: map[string]*tableRun{}, mirrored: map[string]mirror{}, surveyed: make(chan struct{}),
+			hurry: make(chan struct{}, 1), blind: make(chan struct{}),
 		})
 	}
 	for _, f := range deps.Forwardings {
@@ -201,7 +205,7 @@ func (in *Ingester) View(ctx context.Context, name string) (*table.View, error) 
 			return w.view(), nil
 		}
 	}
-	return in.stored.view(ctx, name)
+	return in.storedView(ctx, name)
 }
 
 // Status describes the pipelines, and every table that is fed or is in the catalog.

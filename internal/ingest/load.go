@@ -47,7 +47,7 @@ func (t *tableRun) open(ctx context.Context) (*writer, error) {
 		// A compaction commits this ledger again, and must not undo what the load has learnt of other engines' work.
 		ledger.ForgottenMs, ledger.LiveRows, ledger.OffsetSum = found.ForgottenMs, found.LiveRows, found.OffsetSum
 		w = &writer{
-			run: t, table: stored, shard: shard, ledger: ledger, committed: ledger.Clone(),
+			run: t, table: stored, shard: shard, ledger: ledger, committed: ledger.Clone(), fresh: freshness{rows: ledger.Fresh},
 			readers: map[int32]*Reader{}, warned: map[string]bool{}, openKeys: openKeys{}, claim: newClaim(), rounds: make(chan compact.Effort, 1),
 		}
 		if ledger.Outcomes().DeadLettered > 0 && (len(ledger.Key) > 0 || ledger.Kind == cdc.Unknown) {
@@ -100,6 +100,7 @@ func (t *tableRun) attach(ctx context.Context) (*writer, error) {
 	if history := t.Table.Mode == History; history != w.committed.History && (w.committed.Kind != cdc.Unknown || w.committed.History) {
 		return nil, failure.Fatalf("table.mode is not the one that the table was made with; restore the setting, or run: tarn reingest %s", t.name)
 	}
+	asked := time.Now()
 	log, err := t.survey(ctx, w)
 	if err != nil {
 		return nil, err
@@ -114,6 +115,7 @@ func (t *tableRun) attach(ctx context.Context) (*writer, error) {
 	if err := t.checkGaps(&w.ledger, log); err != nil {
 		return nil, err
 	}
+	w.aim(markOf(asked, source.Topic{ID: log.topicID}, log.ranges))
 	if w.retention, err = t.pipeline.source.TombstoneRetention(ctx, t.topic); failure.ClassOf(err) == failure.Retriable {
 		return nil, err
 	} else if err != nil {

@@ -106,6 +106,16 @@ func (l *memoryLog) Ranges(context.Context, string) (ranges []source.Range, _ er
 	return ranges, nil
 }
 
+func (l *memoryLog) Ends(context.Context, []string) []source.Ends {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	ends := source.Ends{Topic: source.Topic{Name: topic, ID: l.id, Partitions: int32(len(l.partitions))}}
+	for _, p := range l.partitions {
+		ends.Offsets = append(ends.Offsets, p.End)
+	}
+	return []source.Ends{ends}
+}
+
 func (l *memoryLog) OffsetsAt(_ context.Context, _ string, t time.Time) (offsets []int64, _ error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

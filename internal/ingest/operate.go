@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/tarnstream/tarn/internal/commit"
 )
@@ -72,12 +73,17 @@ func (t *tableRun) perform(ctx context.Context, op *operation) (restart bool) {
 	return restart
 }
 
+const tableOnly = "table:"
+
+// OnlyTable returns a name that picks a table, and never a pipeline that is called the same.
+func OnlyTable(name string) string { return tableOnly + name }
+
 // pick returns the items whose table or pipeline is among names, or all if there are no names.
 // A name that only a group of in has picks nothing, and is no mistake.
 func pick[T any](in *Ingester, all []T, names []string, named func(T) (table, pipeline string)) ([]T, error) {
 	is := func(item T, name string) bool {
 		table, pipeline := named(item)
-		return strings.EqualFold(table, name) || pipeline == name
+		return strings.EqualFold(table, strings.TrimPrefix(name, tableOnly)) || pipeline == name
 	}
 	for _, name := range names {
 		if !slices.ContainsFunc(all, func(item T) bool { return is(item, name) }) && len(in.forwardsCalled([]string{name})) == 0 {
@@ -171,12 +177,20 @@ func (in *Ingester) pauseEach(names []string, paused bool, act func(*tableRun) e
 	return append(done, groups...), err
 }
 
+func (t *tableRun) setPaused(paused bool, word string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.paused.Swap(paused) != paused {
+		t.pauseChanged = time.Now()
+		t.log.Info(word)
+		t.moved.ring()
+	}
+}
+
 // Pause stops tables from reading and groups from sending, until Resume or the next start, and commits the tables.
 func (in *Ingester) Pause(ctx context.Context, names []string) ([]string, error) {
 	return in.pauseEach(names, true, func(t *tableRun) error {
-		if !t.paused.Swap(true) {
-			t.log.Info("paused")
-		}
+		t.setPaused(true, "paused")
 		return t.commit(ctx)
 	})
 }
@@ -184,9 +198,7 @@ func (in *Ingester) Pause(ctx context.Context, names []string) ([]string, error)
 // Resume ends a pause, and has failed tables and groups try again.
 func (in *Ingester) Resume(ctx context.Context, names []string) ([]string, error) {
 	return in.pauseEach(names, false, func(t *tableRun) error {
-		if t.paused.Swap(false) {
-			t.log.Info("resumed")
-		}
+		t.setPaused(false, "resumed")
 		if t.state() == Failed {
 			return t.exclusively(ctx, func(context.Context) (bool, error) { return true, nil })
 		}

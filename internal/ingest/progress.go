@@ -16,6 +16,7 @@ type progress struct {
 	end int64 // As last seen, or -1.
 	// head is the timestamp of the records in hand, or when the partition was last seen to have none waiting.
 	head time.Time
+	read time.Time // When it last gave records.
 }
 
 // progressOf must be called with mu held.
@@ -53,7 +54,7 @@ func (f watchedFeed) Take(partition int32) (source.Chunk, bool, error) {
 	t.mu.Lock()
 	seen := t.progressOf(int(partition))
 	if seen.end = max(seen.end, end); len(chunk.Messages) > 0 {
-		seen.head = time.UnixMilli(chunk.Messages[0].TimestampMs)
+		seen.head, seen.read = time.UnixMilli(chunk.Messages[0].TimestampMs), now
 	}
 	t.mu.Unlock()
 
@@ -94,7 +95,7 @@ func (t *tableRun) status() TableStatus {
 	status := *cmp.Or(live, &t.last)
 	status.State, status.Error, status.Waits = t.last.State, t.last.Error, waits
 	status.Pipeline, status.Topic, status.Counters = t.pipeline.Name, t.topic, t.counters
-	status.Upkeep = t.keeper.Status()
+	status.Upkeep, status.Paused, status.PauseChanged = t.keeper.Status(), t.paused.Load(), t.pauseChanged
 	status.Counters.Adjusted, status.ReadOffsets = maps.Clone(t.counters.Adjusted), t.counters.Total()-t.counters.Skipped
 	switch {
 	case t.paused.Load() && (status.State == Running || status.State == Loading):
@@ -106,7 +107,7 @@ func (t *tableRun) status() TableStatus {
 	status.Partitions = append([]PartitionStatus{}, status.Partitions...)
 	for i := range status.Partitions {
 		p, seen := &status.Partitions[i], t.progressOf(i)
-		if p.EndOffset = seen.end; t.bounded && i < len(t.ends) {
+		if p.EndOffset, p.LastRead = seen.end, seen.read; t.bounded && i < len(t.ends) {
 			p.EndOffset = t.ends[i]
 		}
 		if p.EndOffset < 0 {

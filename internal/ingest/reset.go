@@ -118,7 +118,11 @@ func (t *tableRun) reset(ctx context.Context, to target, reset *commit.Reset, dr
 		return err
 	}
 	skipped := max(ledger.Outcomes().Skipped-w.ledger.Outcomes().Skipped, 0)
-	if w.ledger = ledger; reset.NewLog {
+	w.mu.Lock()
+	w.ledger, w.fresh = ledger, freshness{} // It may have gone back.
+	w.mu.Unlock()
+	t.idle.Store(nil)
+	if reset.NewLog {
 		w.shard.Restart()
 	}
 	if err := w.commitNow(ctx); err != nil {

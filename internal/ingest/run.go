@@ -46,13 +46,17 @@ type tableRun struct {
 	writer     atomic.Pointer[writer] // Nil until the table is loaded, and after a failure.
 	loop       atomic.Pointer[pipeline.Loop[*cdc.Batch]]
 	owner      atomic.Pointer[owner] // Nil unless a loop runs.
+	idle       atomic.Pointer[idleFresh]
+	moved      bell // Rings when its offsets or its state change.
+	asker      asker
 
-	mu       sync.Mutex
-	listed   source.Topic // As the source last listed it.
-	ends     []int64      // Of a bounded run.
-	last     TableStatus  // Its state and error, and the rest while there is no writer.
-	progress []progress
-	counters Counters
+	mu           sync.Mutex
+	listed       source.Topic // As the source last listed it.
+	ends         []int64      // Of a bounded run.
+	last         TableStatus  // Its state and error, and the rest while there is no writer.
+	progress     []progress
+	counters     Counters
+	pauseChanged time.Time
 }
 
 func newTableRun(p *pipelineRun, name string, topic source.Topic, start source.Start, byName bool) *tableRun {
@@ -62,7 +66,7 @@ func newTableRun(p *pipelineRun, name string, topic source.Topic, start source.S
 		keeper:        compact.NewKeeper(settings.Table.Upkeep, p.in.crew, log, name+ReingestSuffix),
 		TopicSettings: settings, pipeline: p, name: name, topic: topic.Name, start: start, byName: byName,
 		log: log, waits: pipeline.NewWaits(log), bounded: p.mode == modeOnce,
-		operations: make(chan *operation), grown: make(chan struct{}, 1), over: make(chan struct{}),
+		operations: make(chan *operation), grown: make(chan struct{}, 1), over: make(chan struct{}), asker: asker{turn: make(chan struct{}, 1)},
 		listed: topic, last: emptyStatus(name, Loading), counters: Counters{Adjusted: map[string]int64{}},
 	}
 }
@@ -71,6 +75,9 @@ func newTableRun(p *pipelineRun, name string, topic source.Topic, start source.S
 func (t *tableRun) notice(topic source.Topic) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if topic.ID != "" && topic.ID == t.listed.ID && topic.Partitions < t.listed.Partitions {
+		return // An older answer has come late.
+	}
 	if topic.Partitions > t.listed.Partitions {
 		select {
 		case t.grown <- struct{}{}:
@@ -262,6 +269,7 @@ func (t *tableRun) retire() {
 	if !w.clean() {
 		t.unsaved.Store(true)
 	}
+	w.noteIdle()
 	status := w.status(true)
 	t.mu.Lock()
 	status.State, status.Error = t.last.State, t.last.Error
@@ -300,6 +308,7 @@ func (t *tableRun) dropIfEmpty(ctx context.Context, w *writer) error {
 }
 
 func (t *tableRun) setState(state State, err error) {
+	defer t.moved.ring()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.last.State, t.last.Error = state, ""

@@ -118,6 +118,13 @@ func (l simLog) Ranges(ctx context.Context, topic string) ([]source.Range, error
 	return l.memoryLog.Ranges(ctx, topic)
 }
 
+func (l simLog) Ends(ctx context.Context, topics []string) []source.Ends {
+	if l.down.Load() {
+		return []source.Ends{{Err: errLogDown}}
+	}
+	return l.memoryLog.Ends(ctx, topics)
+}
+
 func (l simLog) Open(topic source.Topic) source.Feed { return simFeed{l.memoryLog.Open(topic), l.down} }
 
 type simFeed struct {

@@ -57,6 +57,9 @@ type TableStatus struct {
 	State    State  `json:"state"`
 	Error    string `json:"error,omitempty"`
 	Waits    []Wait `json:"waits"`
+	// Paused holds also while State tells of something graver. PauseChanged is when it was last set or cleared.
+	Paused       bool      `json:"paused,omitempty"`
+	PauseChanged time.Time `json:"pause_changed,omitzero"`
 
 	Key     []string `json:"key"` // Empty if the table is appended to.
 	Columns []Column `json:"columns"`
@@ -114,6 +117,8 @@ type PartitionStatus struct {
 	Lag int64 `json:"lag"`
 	// DelaySeconds is the age of the records being read, and zero once there are none left.
 	DelaySeconds float64 `json:"delay_seconds"`
+	// LastRead is when this process last took records from it.
+	LastRead time.Time `json:"last_read,omitzero"`
 }
 
 func newPartitionStatus(partition int, offset int64) PartitionStatus {

@@ -82,7 +82,7 @@ func (s *storedTables) load(ctx context.Context, name string) (_ storedView, err
 	if now.table.State().Version == "" {
 		return now, fmt.Errorf("table %s is no longer in the catalog", name)
 	}
-	if now.view, err = table.Committed(ctx, now.table); err != nil {
+	if now.view, err = committedView(ctx, now.table); err != nil {
 		return now, err
 	}
 	if ledger, err := commit.ReadLedger(now.table.State()); err == nil { // The rows can be read without it.
@@ -97,11 +97,6 @@ func (s *storedTables) load(ctx context.Context, name string) (_ storedView, err
 		s.views[name] = now
 	}
 	return now, nil
-}
-
-func (s *storedTables) view(ctx context.Context, name string) (*table.View, error) {
-	stored, err := s.load(ctx, name)
-	return stored.view, err
 }
 
 func (s *storedTables) status(ctx context.Context, name string) TableStatus {

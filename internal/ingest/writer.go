@@ -42,6 +42,7 @@ type writer struct {
 	ledger, committed commit.Ledger
 	// dirtySince and frozenSince are when the oldest uncommitted offsets were read.
 	dirtySince, frozenSince time.Time
+	fresh                   freshness // Others change it too.
 }
 
 func (w *writer) clean() bool { return !w.dirty && !w.frozen }
@@ -157,6 +158,8 @@ func (w *writer) Advance(partition int32, to source.Position, markers, absent in
 		w.dirtySince = time.Now()
 	}
 	w.dirty = true
+	w.passMarks()
+	w.run.moved.ring()
 }
 
 func (w *writer) Full() bool {
@@ -180,6 +183,7 @@ func (w *writer) view() *table.View {
 	if w.shard.Upserts() {
 		view.Index = w
 	}
+	view.FreshAsOf = w.fresh.rows
 	return &view
 }
 

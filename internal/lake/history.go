@@ -5,8 +5,13 @@ import (
 	"time"
 )
 
-// History is the part of a Table that lets go of what its present version does not need.
+// History is the part of a Table that looks back, and that lets go of what its present version does not need.
 type History interface {
+	// SnapshotAt names the snapshot that was current at a time. If the table has none, the error is a TooEarly.
+	SnapshotAt(at time.Time) (string, error)
+	// Past returns the table at a snapshot, under that snapshot's schema, for reading only.
+	Past(ctx context.Context, snapshot string) (Table, error)
+
 	// Expire takes snapshots out of the table as it is now, and makes none. It spares the current one, the newest
 	// with a ledger, and what tags and branches hold. If none is due it asks nobody, and find is nil.
 	// Otherwise find works out, from any goroutine, which files only they needed. It waits until about
@@ -18,6 +23,25 @@ type History interface {
 	// Discard deletes files that no version of the table names. One that is gone
 	// already is no error, and one outside the table's location stays.
 	Discard(ctx context.Context, locations []string) error
+}
+
+// TooEarly is the error for a time before a table's oldest snapshot.
+type TooEarly struct {
+	// Earliest is when that became current, and zero if there is none.
+	Earliest time.Time
+	// Expired is true if the table once had older ones.
+	Expired bool
+}
+
+func (e TooEarly) Error() string {
+	earliest := e.Earliest.UTC().Format("2006-01-02T15:04:05.000Z")
+	switch {
+	case e.Earliest.IsZero():
+		return "it has no commit yet"
+	case e.Expired:
+		return "its older snapshots have expired (table.retain); the earliest time possible is " + earliest
+	}
+	return "that is before its first commit; the earliest time possible is " + earliest
 }
 
 // Keep says which snapshots stay: those among the newest Snapshots that were still current after Since.

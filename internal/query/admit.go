@@ -37,7 +37,8 @@ func newLoad() Load {
 // ticket is a query's place in the engine. Engine.mu guards it.
 type ticket struct {
 	Running
-	cancel context.CancelCauseFunc
+	awaitsTables bool
+	cancel       context.CancelCauseFunc
 	// leastBytes is the least that watchMemory has seen while the query ran.
 	leastBytes int64
 	watched    bool
@@ -54,8 +55,11 @@ func (e *Engine) admit(ctx context.Context, t *ticket) error {
 	}
 	e.tickets[t] = struct{}{}
 	e.mu.Unlock()
+	return e.takeSlot(ctx, t)
+}
 
-	var err error
+func (e *Engine) takeSlot(ctx context.Context, t *ticket) (err error) {
+	since := time.Now()
 	select {
 	case e.slots <- struct{}{}:
 	case <-ctx.Done():
@@ -65,8 +69,8 @@ func (e *Engine) admit(ctx context.Context, t *ticket) error {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	t.Queued = err != nil
-	e.load.QueuedSeconds += time.Since(t.Since).Seconds()
+	t.Queued, t.awaitsTables = err != nil, false
+	e.load.QueuedSeconds += time.Since(since).Seconds()
 	return err
 }
 

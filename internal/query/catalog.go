@@ -46,8 +46,8 @@ func (e *Engine) Table(ctx context.Context, user *access.User, name string) (inf
 
 func (e *Engine) describeTable(ctx context.Context, d *directory, name string) (TableInfo, error) {
 	relations, sources, err := d.resolve([]string{name})
-	if err == nil {
-		err = e.openSources(ctx, sources)
+	for i := 0; err == nil && i < len(sources); i++ {
+		sources[i].view, err = e.view(ctx, new(pinned), Request{}, sources[i].name, sources[i].shown)
 	}
 	if err == nil {
 		err = relations[0].describe(d)

@@ -25,6 +25,7 @@ type Cursor struct {
 	user                string
 	since               time.Time
 	stats               Stats
+	ticket              *ticket
 	heldBytes, maxBytes int64
 	describes           bool
 
@@ -103,7 +104,7 @@ func (c *Cursor) enter(r Request) (*duck.Session, error) {
 	if r.User != nil {
 		t.User, c.user = r.User.Name, r.User.Name
 	}
-	c.stats.ID, c.releases = t.ID, []func(){func() { e.leave(t) }}
+	c.ticket, c.stats.ID, c.releases = t, t.ID, []func(){func() { e.leave(t) }}
 	if err := e.admit(ctx, t); err != nil {
 		return nil, err
 	}

@@ -25,6 +25,10 @@ type Tables interface {
 	Names(ctx context.Context) ([]string, error)
 	// View returns the table at this instant. Its files must outlive the query.
 	View(ctx context.Context, name string) (*table.View, error)
+	// ViewAt is View, of the snapshot that was current at a time. If there is none, the error is a lake.TooEarly.
+	ViewAt(ctx context.Context, name string, at time.Time) (*table.View, error)
+	// CatchUp returns once the tables of these names and globs hold all that their sources did at the call.
+	CatchUp(ctx context.Context, names []string) error
 }
 
 // Settings are the configuration's `query` section.

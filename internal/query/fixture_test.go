@@ -31,6 +31,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // fixture is an engine, and the tables that it reads.
 type fixture struct {
 	testing.TB
+	Tables // For what a test does not ask of them.
 	engine *Engine
 	dir    string
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -16,6 +17,8 @@ import (
 type pinned struct {
 	stats    Stats
 	releases []func()
+	since    time.Time // When the query came.
+	views    int
 }
 
 // release must follow that of the session.
@@ -38,8 +41,10 @@ func (e *Engine) pin(ctx context.Context, p *pinned, session *duck.Session, s *s
 	if err != nil {
 		return err
 	}
-	if err := e.openSources(ctx, sources); err != nil {
-		return err
+	for _, source := range sources {
+		if source.view, err = e.view(ctx, p, r, source.name, source.shown); err != nil {
+			return err
+		}
 	}
 	for _, relation := range relations {
 		p.stats.Tables = append(p.stats.Tables, relation.name)
@@ -77,15 +82,6 @@ func (p *pinned) bind(ctx context.Context, session *duck.Session, s *statement, 
 			if err := relation.bindUnion(session); err != nil {
 				return fmt.Errorf("logical table %q: %w", relation.name, err)
 			}
-		}
-	}
-	return nil
-}
-
-func (e *Engine) openSources(ctx context.Context, sources []*source) (err error) {
-	for _, s := range sources {
-		if s.view, err = e.tables.View(ctx, s.name); err != nil {
-			return fmt.Errorf("table %q: %w", s.shown, err)
 		}
 	}
 	return nil

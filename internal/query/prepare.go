@@ -31,7 +31,7 @@ func (c *Cursor) prepare(r Request) (q prepared, err error) {
 	if err != nil {
 		return q, err
 	}
-	pinned := &pinned{}
+	pinned := &pinned{since: c.since}
 	c.releases = append(c.releases, pinned.release, session.Release)
 	if err := session.HandTo(c.user, r.User.Sees); err != nil {
 		return q, err

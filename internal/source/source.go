@@ -27,6 +27,13 @@ type Range struct {
 	End   int64 `json:"end"`
 }
 
+// Ends is where a reader of committed records stops in each partition of a topic, or why that is not known.
+type Ends struct {
+	Topic
+	Offsets []int64
+	Err     error
+}
+
 // Position is a reader's place in a partition.
 type Position struct {
 	Offset int64

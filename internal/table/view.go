@@ -1,6 +1,8 @@
 package table
 
 import (
+	"time"
+
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tarnstream/tarn/internal/lake"
@@ -20,6 +22,10 @@ type View struct {
 	Lake lake.Files
 	// Index is nil unless the table is being fed here, and has one row for a key.
 	Index Index
+	// FreshAsOf is a time by which the table held all that its source did, or zero if none is known.
+	FreshAsOf time.Time
+	// Committed is true if the view is of a snapshot alone, and not of a table that is being fed.
+	Committed bool
 }
 
 // FileView is a sealed Parquet file. It may have been written under an older

@@ -71,7 +71,7 @@ func (t *table) readEntries(ctx context.Context, file ice.ManifestFile) ([]entry
 	if definition == nil {
 		return nil, failure.Fatalf("table %s no longer has partition spec %d, which its current snapshot needs; roll it forward, or choose another table.name", t.name, file.PartitionSpecID())
 	}
-	s, err := bindSpec(*definition, schemas(t.metadata.CurrentSchema(), t.metadata))
+	s, err := bindSpec(*definition, schemas(t.readSchema(), t.metadata))
 	if err != nil {
 		return nil, failure.Fatalf("table %s: %w", t.name, err)
 	}

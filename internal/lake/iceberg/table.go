@@ -33,6 +33,8 @@ type table struct {
 	manifests []manifest
 	swept     bool // Each delete file is known to have one data file, which is live.
 	state     lake.State
+	// pastSchema is that of its snapshot, if the table is from Past.
+	pastSchema *ice.Schema
 }
 
 func (t *table) State() *lake.State { return &t.state }
@@ -51,9 +53,7 @@ func (t *table) at(ctx context.Context, metadata icetable.Metadata, version stri
 		LedgerCopy: metadata.Properties()[ledgerKey], Snapshots: len(metadata.Snapshots()),
 	}}
 	if snapshot := metadata.CurrentSnapshot(); snapshot != nil {
-		next.state.CommittedAt = time.UnixMilli(snapshot.TimestampMs)
-		next.state.Foreign = ledgerOf(snapshot) == ""
-		next.state.Ledger, next.state.Rewritten = newestLedger(metadata)
+		next.describe(snapshot)
 		if next.list = snapshot.ManifestList; next.list == t.list {
 			next.manifests, next.swept = t.manifests, t.swept
 		} else if next.manifests, err = next.readManifests(ctx, snapshot, t.manifests); err != nil {
@@ -62,6 +62,11 @@ func (t *table) at(ctx context.Context, metadata icetable.Metadata, version stri
 	}
 	next.listFiles()
 	return next, next.checkDefaults()
+}
+
+func (t *table) describe(snapshot *icetable.Snapshot) {
+	t.state.CommittedAt, t.state.Foreign = time.UnixMilli(snapshot.TimestampMs), ledgerOf(snapshot) == ""
+	t.state.Ledger, t.state.Rewritten = newestLedger(t.metadata, snapshot)
 }
 
 // effectiveSchema returns the current schema, unless the table was rolled back
@@ -87,8 +92,8 @@ func effectiveSchema(metadata icetable.Metadata) *ice.Schema {
 }
 
 // newestLedger also reports whether a snapshot since then may have removed data files.
-func newestLedger(metadata icetable.Metadata) (ledger string, rewritten bool) {
-	for s := metadata.CurrentSnapshot(); s != nil; s = metadata.SnapshotByID(*s.ParentSnapshotID) {
+func newestLedger(metadata icetable.Metadata, from *icetable.Snapshot) (ledger string, rewritten bool) {
+	for s := from; s != nil; s = metadata.SnapshotByID(*s.ParentSnapshotID) {
 		if ledger := ledgerOf(s); ledger != "" {
 			return ledger, rewritten
 		}
@@ -153,7 +158,7 @@ func (t *table) checkDefaults() error {
 	if t.metadata.Version() < 3 {
 		return nil
 	}
-	schema := t.metadata.CurrentSchema()
+	schema := t.readSchema()
 	fields, _ := ice.IndexByID(schema)
 	for id, f := range fields {
 		if f.InitialDefault == nil {
