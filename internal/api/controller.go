@@ -138,7 +138,6 @@ type fieldSpec struct {
 	SingleValue *bool  `json:"singleValueField,omitempty"`
 	Format      string `json:"format,omitempty"`
 	Granularity string `json:"granularity,omitempty"`
-	SQLType     string `json:"sqlType"`
 }
 
 func (c *controller) schema(r *http.Request) (any, error) {
@@ -156,7 +155,7 @@ func (c *controller) schema(r *http.Request) (any, error) {
 
 // specOf gives a column the type that it has in a result.
 func specOf(c *duck.Column) fieldSpec {
-	spec := fieldSpec{Name: c.Name, DataType: columnDataType(c), SQLType: c.SQLType}
+	spec := fieldSpec{Name: c.Name, DataType: columnDataType(c)}
 	switch element, isArray := strings.CutSuffix(spec.DataType, "_ARRAY"); {
 	case element == "MAP" || isArray && (element == "BOOLEAN" || element == "DOUBLE"):
 		// pinotdb would have SQLAlchemy turn the cell into bytes, one boolean or one decimal.

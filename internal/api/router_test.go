@@ -19,6 +19,8 @@ import (
 // widerRoutes are those that others than admins may call. A new one belongs here only with a test of what it shows them.
 var widerRoutes = map[string]audience{
 	"GET /health/live": public, "GET /health/ready": public,
+	"GET /health": public, "GET /tables": anyUser, "GET /tables/{table}": anyUser, "GET /tables/{table}/schema": anyUser,
+	"GET /schemas": anyUser, "GET /schemas/{table}": anyUser, "GET /brokers/tables": anyUser, "GET /v2/brokers/tables": anyUser,
 	"GET /metrics": scrapers,
 	"GET /status":  anyUser,
 	"GET /query":   anyUser, "GET /query/sql": anyUser, "GET /query/stream": anyUser, "GET /queries": anyUser,

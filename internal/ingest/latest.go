@@ -193,6 +193,11 @@ func (t *tableRun) ask(ctx context.Context) mark {
 	}
 	if m.Err == nil {
 		t.notice(m.Topic)
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		for i, end := range m.Offsets {
+			t.progressOf(i).end = end
+		}
 	}
 	return m
 }

@@ -118,8 +118,11 @@ func (s *site) committed() *ingest.Ingester { return s.ingester(nil) }
 // rows returns a table's live rows, sorted, each as the named columns' values.
 func (s *site) rows(in *ingest.Ingester, name string, columns ...string) []string {
 	s.t.Helper()
-	view, err := in.View(s.t.Context(), name)
-	s.must(err)
+	return s.rowsOf(s.view(in, name), columns...)
+}
+
+func (s *site) rowsOf(view *table.View, columns ...string) []string {
+	s.t.Helper()
 	fields, rows := view.Schema.Fields(), []string{}
 	collect := func(deleted record.RowSet, located func(*table.Found) []int) func([]arrow.Array) error {
 		first := 0

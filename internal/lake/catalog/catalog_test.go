@@ -201,6 +201,20 @@ func contract(t *testing.T, settings catalog.Settings) {
 		t.Errorf("the schema came back as %v", seen.State().Schema)
 	}
 
+	// The snapshot of a time can be read, and a time without one names the earliest.
+	_, err = seen.SnapshotAt(time.Unix(0, 0))
+	early, _ := errors.AsType[lake.TooEarly](err)
+	if first := bases[0].State().CommittedAt; early.Expired || early.Earliest.Before(first) || early.Earliest.After(seen.State().CommittedAt) {
+		t.Errorf("the earliest time is %+v (%v), and the first commit was at %s", early, err, first)
+	}
+	for ledger, version := range map[string]lake.Table{"1": bases[0], "2": seen} {
+		snapshot, err := version.SnapshotAt(time.Now().Add(time.Hour))
+		must(t, err)
+		past, err := seen.Past(ctx, snapshot)
+		must(t, err)
+		wantRows(t, past, ledger, []int64{1, 2}[:len(version.State().Data)]...)
+	}
+
 	paths, release, err := seen.Fetch(ctx, seen.State().Data)
 	must(t, err)
 	for i, path := range paths {
