@@ -108,7 +108,7 @@ func TestCatchUpCoversEveryKindOfOffset(t *testing.T) {
 		s.sendNumbers(51, 52)
 		pass(time.Second / 2)
 		if s.caughtUp(p.Ingester, "main_errors"); s.status(p.Ingester).Counters.Commits != commits {
-			t.Error("a table without new dead letters was committed")
+			s.t.Error("a table without new dead letters was committed")
 		}
 		asked := time.Now()
 		s.send(0, "", "not JSON")
@@ -125,7 +125,7 @@ func TestWaitersShareOnlyALaterQuestion(t *testing.T) {
 		wait := func() {
 			took, err := s.catchUp(in, topic)
 			if err != nil {
-				t.Error(err)
+				s.t.Error(err)
 			}
 			results <- took
 		}
@@ -137,11 +137,11 @@ func TestWaitersShareOnlyALaterQuestion(t *testing.T) {
 		<-results
 		for range waiters {
 			if took := <-results; took != 2*delay {
-				t.Errorf("a waiter that came during a question was answered after %s", took)
+				s.t.Errorf("a waiter that came during a question was answered after %s", took)
 			}
 		}
 		if n := log.asked.Load(); n != 2 {
-			t.Errorf("the source was asked %d times", n)
+			s.t.Errorf("the source was asked %d times", n)
 		}
 	})
 }
@@ -150,14 +150,14 @@ func TestCatchUpSaysWhatIsInTheWay(t *testing.T) {
 	atSite(t, 1, func(s *site) {
 		s.sendNumbers(0, 1)
 		in, log := s.startSlow(0)
-		_, err := in.Pause(t.Context(), nil)
+		_, err := in.Pause(s.t.Context(), nil)
 		s.must(err)
 		s.caughtUp(in, topic)
 		s.sendNumbers(1, 4)
 		s.staysBehind(in, topic, 0, "is 3 offsets behind", "paused", "tarn resume t", "fresh as of 2000-01-01T00:00:00.000Z")
 		s.staysBehind(in, "main_errors", 0, "dead letters", "paused")
 		s.staysBehind(s.committed(), topic, 0, "no topic of this node's pipelines feeds it")
-		_, err = in.Resume(t.Context(), nil)
+		_, err = in.Resume(s.t.Context(), nil)
 		s.must(err)
 		s.caughtUp(in, topic)
 
@@ -184,9 +184,9 @@ func TestCatchUpWaitsForALoadAndEndsWithAPause(t *testing.T) {
 		catalog.set(errors.New("the catalog is away"))
 		p := s.start(catalog.hook)
 		s.staysBehind(p.Ingester, topic, time.Minute, "it is loading", "the catalog is away")
-		time.AfterFunc(time.Second, func() { _, _ = p.Pause(t.Context(), nil) })
+		time.AfterFunc(time.Second, func() { _, _ = p.Pause(s.t.Context(), nil) })
 		s.staysBehind(p.Ingester, topic, time.Second, "paused")
-		_, err := p.Resume(t.Context(), nil)
+		_, err := p.Resume(s.t.Context(), nil)
 		s.must(err)
 		catalog.set(nil)
 		_, err = s.catchUp(p.Ingester, topic)
@@ -202,13 +202,13 @@ func TestFreshnessStopsWithTheTable(t *testing.T) {
 		in, log := s.startSlow(0)
 		pass(time.Minute)
 		s.expectFresh(in, topic, time.Now(), false)
-		_, err := in.Pause(t.Context(), nil)
+		_, err := in.Pause(s.t.Context(), nil)
 		s.must(err)
 		paused := time.Now()
 		pass(time.Minute)
 		s.expectFresh(in, topic, paused, false)
 		s.expectFresh(s.committed(), topic, paused, true)
-		_, err = in.Resume(t.Context(), nil)
+		_, err = in.Resume(s.t.Context(), nil)
 		s.must(err)
 
 		pass(time.Minute)
@@ -251,12 +251,12 @@ func TestFreshnessIsTrueOfATableThatLags(t *testing.T) {
 			view := s.view(p.Ingester, topic)
 			due, _ := slices.BinarySearchFunc(sent, view.FreshAsOf, time.Time.Compare)
 			if view.Rows() < int64(due) || view.FreshAsOf.Before(last) || i == 149 && time.Since(last) < time.Minute {
-				t.Fatalf("after %d s: %d rows of %d, fresh as of %s, and before of %s", i, view.Rows(), due, view.FreshAsOf, last)
+				s.t.Fatalf("after %d s: %d rows of %d, fresh as of %s, and before of %s", i, view.Rows(), due, view.FreshAsOf, last)
 			}
 			last = view.FreshAsOf
 		}
 		if time.Since(last) > time.Second {
-			t.Errorf("it has caught up, but is fresh as of %s", last)
+			s.t.Errorf("it has caught up, but is fresh as of %s", last)
 		}
 	})
 }
@@ -265,7 +265,7 @@ func TestGoingBackTakesBackFreshness(t *testing.T) {
 	atSite(t, 1, func(s *site) {
 		s.sendNumbers(0, 3)
 		p := s.start(nil)
-		_, err := p.Pause(t.Context(), nil)
+		_, err := p.Pause(s.t.Context(), nil)
 		s.must(err)
 		s.reset(p, "0:1")
 		s.expect(p.Ingester, "n", "0")
@@ -310,7 +310,7 @@ func TestTimeTravel(t *testing.T) {
 				second := write(`{"id":1,"v":"b","extra":1}`)
 				compacted := step(func() { s.compact(p) })
 				reingested := step(func() {
-					_, err := p.Reingest(t.Context(), ingest.ReingestRequest{Table: topic})
+					_, err := p.Reingest(s.t.Context(), ingest.ReingestRequest{Table: topic})
 					s.must(err)
 				})
 				s.must(p.stop())
@@ -319,15 +319,15 @@ func TestTimeTravel(t *testing.T) {
 				for _, in := range []*ingest.Ingester{s.committed(), s.start(nil).Ingester} {
 					for _, at := range []time.Time{first, second.Add(-time.Millisecond), rolledBack} {
 						if view := s.expectAt(in, at, columns, "1 a", "2 a", "3 a"); view.Schema.HasField("extra") || !view.FreshAsOf.After(first.Add(-2*time.Second)) {
-							t.Errorf("at %s: fresh as of %s, with %s", at, view.FreshAsOf, view.Schema)
+							s.t.Errorf("at %s: fresh as of %s, with %s", at, view.FreshAsOf, view.Schema)
 						}
 					}
 					for _, at := range []time.Time{second, compacted, reingested, rolledBack.Add(-time.Millisecond)} {
 						s.expectAt(in, at, columns, "1 b", "2 a", "3 a")
 					}
-					_, err := in.ViewAt(t.Context(), topic, first.Add(-time.Microsecond))
+					_, err := in.ViewAt(s.t.Context(), topic, first.Add(-time.Microsecond))
 					if early, _ := errors.AsType[lake.TooEarly](err); !early.Earliest.Equal(first) || early.Expired {
-						t.Errorf("before the first commit: %v", err)
+						s.t.Errorf("before the first commit: %v", err)
 					}
 				}
 			})
@@ -350,14 +350,14 @@ func TestAnExpiredSnapshotOutlivesItsReaders(t *testing.T) {
 		var err error
 		for ; err == nil; pass(time.Minute) {
 			var next *table.View
-			if next, err = p.ViewAt(t.Context(), topic, first); err == nil {
+			if next, err = p.ViewAt(s.t.Context(), topic, first); err == nil {
 				view = next
 			}
 		}
 		s.mentions(err.Error(), "expired", "table.retain", "the earliest time possible is "+compacted.UTC().Format("2006-01-02T15:04:05"))
 		pass(5 * time.Minute)
 		if got := s.rowsOf(view, "id"); !slices.Equal(got, []string{"1"}) {
-			t.Errorf("the view holds %q", got)
+			s.t.Errorf("the view holds %q", got)
 		}
 		// Those who look back after an expiry do not hold up its files.
 		for range 10 {
@@ -365,7 +365,7 @@ func TestAnExpiredSnapshotOutlivesItsReaders(t *testing.T) {
 			pass(time.Minute)
 		}
 		if slices.Contains(s.world.Disk.Paths(), view.Files[0].Name()) {
-			t.Error("the file is still there")
+			s.t.Error("the file is still there")
 		}
 	})
 }
@@ -383,7 +383,7 @@ func TestFewOldViewsAreKept(t *testing.T) {
 		}
 		for _, n := range []int{9, 2, 0} {
 			if kept := s.expectAt(p.Ingester, times[n], []string{"n"}, numbersBelow(n+1)...) == views[n]; kept != (n > 0) {
-				t.Errorf("view %d was kept: %t", n, kept)
+				s.t.Errorf("view %d was kept: %t", n, kept)
 			}
 		}
 	})

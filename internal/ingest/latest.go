@@ -148,8 +148,7 @@ func (in *Ingester) catchUpLetters(ctx context.Context, name string) error {
 	all, each := errgroup.WithContext(ctx)
 	for _, t := range in.lettered(name) {
 		all.Go(func() error {
-			asked := time.Now()
-			if err := t.catchUp(each); err != nil || t.state() == Ignored || !t.lettersFresh().Before(asked) {
+			if err := t.catchUp(each); err != nil || !t.owesLetters() {
 				return err
 			}
 			if err := t.commit(each); err != nil {
@@ -163,6 +162,16 @@ func (in *Ingester) catchUpLetters(ctx context.Context, name string) error {
 	}
 	_, err := in.stored.names(ctx, false) // The first letter creates the table.
 	return err
+}
+
+func (t *tableRun) owesLetters() bool {
+	w := t.writer.Load()
+	if w == nil {
+		return false
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.owesLetters()
 }
 
 // asker lets waiters share questions to the source.

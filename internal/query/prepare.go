@@ -54,6 +54,9 @@ func (c *Cursor) prepare(r Request) (q prepared, err error) {
 	if err := c.engine.bindSystem(c.ctx, session, s, r.User); err != nil {
 		return q, err
 	}
+	if err := c.awaitLatest(r, s.tables); err != nil {
+		return q, err
+	}
 	if err := c.engine.pin(c.ctx, pinned, session, s, r); err != nil {
 		return q, err
 	}
