@@ -17,7 +17,7 @@ import (
 )
 
 // emptyTables have one column and no rows.
-type emptyTables struct{}
+type emptyTables struct{ query.Tables }
 
 func (emptyTables) Names(context.Context) ([]string, error) {
 	return []string{"shop_orders", "shop_order_lines", "users"}, nil
