@@ -108,11 +108,22 @@ func linkLargest(pattern, to string) error {
 	paths, err := filepath.Glob(pattern)
 	largest, most := "", int64(0)
 	for _, path := range paths {
-		if info, err := os.Stat(path); err == nil && info.Size() > most {
+		if info, err := os.Stat(path); err == nil && info.Size() > most && finished(path, info.Size()) {
 			largest, most = path, info.Size()
 		}
 	}
 	return errors.Join(err, os.Link(largest, to))
+}
+
+// finished is false for a file that is still being written.
+func finished(path string, sizeBytes int64) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	end := make([]byte, 4)
+	_, err = file.ReadAt(end, sizeBytes-4)
+	return errors.Join(err, file.Close()) == nil && string(end) == "PAR1"
 }
 
 func (g *rowGroup) read() error {

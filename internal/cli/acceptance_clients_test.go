@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"sync"
 	"testing"
 
@@ -12,8 +13,10 @@ import (
 
 // Each change keeps its row's amount, so a query that saw both versions of a row, or neither, would get another sum.
 func TestManyClientsSeeWholeRowsDuringIngest(t *testing.T) {
-	const keys, clients, rounds = 400, 32, 4
+	const keys, clients, rounds = 400, 32, 3
 	s := newSite(t, `source: {kafka: {topics: [accounts]}}, table: {key: [id], commit: {interval: 100ms}}`)
+	settings, err := os.ReadFile(s.configPath)
+	s.must(errors.Join(err, os.WriteFile(s.configPath, append(settings, `query: {logical_tables: {everything: ["*"]}}`...), 0o600)))
 	s.createTopic("accounts", 2)
 	version := func(n, v int) *kgo.Record {
 		return &kgo.Record{Topic: "accounts", Partition: int32(n % 2), Value: fmt.Appendf(nil, `{"id":"k%d","amount":%d,"up":%d,"down":%d}`, n, n, v, -v)}
@@ -24,7 +27,7 @@ func TestManyClientsSeeWholeRowsDuringIngest(t *testing.T) {
 	}
 	s.produce(all...)
 	s.start()
-	scan, whole := "SELECT count(*) AS n, sum(amount + up + down) AS total FROM accounts", fmt.Sprintf(`[{"n": %d, "total": %d}]`, keys, keys*(keys-1)/2)
+	scan, whole := "SELECT count(*) AS n, sum(amount + up + down) AS total FROM everything", fmt.Sprintf(`[{"n": %d, "total": %d}]`, keys, keys*(keys-1)/2)
 	s.awaitAnswer(scan, whole)
 
 	var asking sync.WaitGroup

@@ -203,6 +203,14 @@ func TestLookupsAgreeWithScans(t *testing.T) {
 				compare(query.Request{SQL: "FROM t WHERE " + strings.Join(many, " OR ")}, keys)
 				params := []query.Param{{Text: c.value(2)}, {Text: c.value(4)}}
 				compare(query.Request{SQL: "FROM t WHERE a IN ($1, $2)" + strings.Repeat(" AND b = 0", len(c.types)-1), Params: params}, 2)
+				if len(c.types) > 1 {
+					for _, where := range []string{"(a, b) IN (('%s'::TIMESTAMP, 0), ('%s'::TIMESTAMP, 1))", "(b, a) = (0, '%s'::TIMESTAMP) OR (b, a) = (1, '%s'::TIMESTAMP)"} {
+						compare(query.Request{SQL: "FROM t WHERE " + fmt.Sprintf(where, c.value(6), c.value(7))}, 2)
+					}
+				} else {
+					compare(query.Request{SQL: fmt.Sprintf("FROM t WHERE (a, 1) IN (('%s', 1), ('%s', 2))", c.value(6), c.value(7))}, 2)
+					compare(query.Request{SQL: fmt.Sprintf("FROM t WHERE (a, late) IN (('%s', NULL), ('%s', true))", c.value(6), c.value(7))}, 2)
+				}
 				if answered < len(lookups) {
 					s.t.Errorf("only %d queries had rows", answered)
 				}

@@ -206,6 +206,10 @@ func (r reference) read(tree any, negated bool) draft {
 		}
 	case k == "COMPARE_BETWEEN":
 		return r.compare(node["input"], signed(lake.All), []any{node["lower"], node["upper"]}, signed(lake.AtLeast), signed(lake.AtMost))
+	case k == "COMPARE_EQUAL" && !negated && rowOf(node["left"]) != nil:
+		return r.compareRows(node["left"], []any{node["right"]})
+	case k == "COMPARE_IN" && !negated && len(children) > 1 && rowOf(children[0]) != nil:
+		return r.compareRows(children[0], children[1:])
 	case k == "COMPARE_IN" && len(children) > 1:
 		return r.compare(children[0], signed(lake.Any), children[1:], signed(lake.Equal))
 	case node["class"] == "COMPARISON" && comparisons[k] != lake.All:
@@ -256,6 +260,42 @@ func (r reference) compare(subject any, joined lake.Test, trees []any, tests ...
 		c := lake.Condition{Test: joined}
 		for i, s := range spans {
 			c.Of = append(c.Of, o.condition(tests[i%len(tests)], s))
+		}
+		return c
+	}
+}
+
+// rowOf returns the members of (a, b), or none for another expression.
+func rowOf(tree any) []any {
+	if name, members, plain := call(tree); plain && name == "row" {
+		return members
+	}
+	return nil
+}
+
+// compareRows tests whether a row of columns is one of some rows of constants.
+func (r reference) compareRows(subject any, rows []any) draft {
+	members := rowOf(subject)
+	byMember := make([][]any, len(members))
+	for _, row := range rows {
+		values := rowOf(row)
+		if len(values) != len(members) {
+			return anyRow
+		}
+		for i, value := range values {
+			byMember[i] = append(byMember[i], value)
+		}
+	}
+	drafts := make([]draft, len(members))
+	for i, member := range members {
+		drafts[i] = r.compare(member, lake.Any, byMember[i], lake.Equal)
+	}
+	return func() lake.Condition {
+		c := lake.Condition{Test: lake.Any, Of: make([]lake.Condition, len(rows))}
+		for _, d := range drafts {
+			for i, test := range d().Of {
+				c.Of[i].Of = append(c.Of[i].Of, test)
+			}
 		}
 		return c
 	}
