@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -56,6 +57,9 @@ func (e *Engine) parse(ctx context.Context, session *duck.Session, text *templat
 			return nil, err
 		}
 	}
+	if slices.ContainsFunc(s.selects, repeatsAliases) {
+		return nil, errorf(TooLarge, "the query's columns repeat each other's aliases too often; compute the earlier ones in a subquery")
+	}
 	if len(s.calls) > shallowCalls && copies(s.root, func(string) float64 { return 2 }) > 1<<shallowCalls {
 		factors, err := session.MacroCopies()
 		if err != nil {
@@ -85,6 +89,35 @@ func copies(tree any, factor func(function string) float64) float64 {
 		}
 	}
 	return most
+}
+
+// repeatsAliases reports whether a SELECT is like a + a AS b, b + b AS c..., of which DuckDB writes each alias out.
+func repeatsAliases(node duck.Node) bool {
+	sizes := map[string]int{}
+	var size func(tree any) int
+	size = func(tree any) (n int) {
+		switch node := tree.(type) {
+		case []any:
+			for _, child := range node {
+				n += size(child)
+			}
+		case duck.Node:
+			if path := columnPath(node); len(path) == 1 {
+				return sizes[path[0]]
+			}
+			for _, child := range node {
+				n += size(child)
+			}
+		}
+		return n
+	}
+	return slices.ContainsFunc(list(node, "select_list"), func(column any) bool {
+		alias := duck.Fold(duck.Member[string](column, "alias"))
+		if alias != "" {
+			sizes[alias] = max(1, size(column))
+		}
+		return sizes[alias] > maxCopies
+	})
 }
 
 var formatWidth = regexp.MustCompile(`(?:%[-+ #0]*(?:\d+\.|\.)?|\{[^{}:]*:[^{}\d]*(?:\d+\.)?)(\d{8,})`)

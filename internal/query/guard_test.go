@@ -113,6 +113,11 @@ func TestWhatDuckDBDoesNotCountIsBounded(t *testing.T) {
 	} {
 		f.refuse(sql, TooLarge, want)
 	}
+	doubled := "SELECT 1 a0"
+	for i := range 13 {
+		doubled += fmt.Sprintf(", a%d + a%[1]d a%d", i, i+1)
+	}
+	f.refuse(doubled, TooLarge, "aliases")
 	_, err := f.engine.collect(t.Context(), withParams("SELECT repeat('a', $1)", "INTEGER=100000000"))
 	f.failed("a parameter", err, TooLarge, "repeat would")
 	f.refuse(nest("(", ")", 2000), Parse, "nested too deeply")
