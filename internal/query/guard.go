@@ -51,6 +51,7 @@ func (e *Engine) parse(ctx context.Context, session *duck.Session, text *templat
 	if err != nil {
 		return nil, err
 	}
+	text.checked, text.tables = sql, slices.Clone(s.tables)
 	text.fill(s)
 	for _, node := range s.calls {
 		if err := checkSize(node); err != nil {

@@ -147,7 +147,7 @@ func spanOf(s string, in func(rune) bool) int { return len(s) - len(strings.Trim
 func isDigit(r rune) bool { return '0' <= r && r <= '9' }
 
 func isLetter(r rune) bool {
-	return r == '_' || 'a' <= r|0x20 && r|0x20 <= 'z' || r >= utf8.RuneSelf && !isSpace(r)
+	return r == '_' || 'a' <= r|0x20 && r|0x20 <= 'z' || (r < ' ' || r > '~') && !isSpace(r)
 }
 
 func isSpace(r rune) bool {

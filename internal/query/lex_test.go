@@ -42,6 +42,7 @@ func FuzzSplit(f *testing.F) {
 	for sql := range splits {
 		f.Add(sql)
 	}
+	f.Add("SELECT 1 % \x7fe'\\';SELECT 0")
 	f.Add("SET a.b TO 'x'; SELECT ?, x = ANY($2) OPTION(asOf = DATE '2024-01-02', b = c)")
 	db, err := duck.Open(duck.Options{Namespace: Namespace, OnCaller: true})
 	if err != nil {

@@ -22,6 +22,9 @@ type template struct {
 	// By parameter: its number in sql, or 0 if it is not used; and what the syntax tree says of it.
 	numbers []int
 	uses    []use
+	// checked is the spelling that passed the check, and tables are those that it names.
+	checked string
+	tables  []string
 	// hasValues is false in a statement that is only described.
 	hasValues bool
 }

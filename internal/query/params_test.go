@@ -1,13 +1,17 @@
 package query
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"github.com/tarnstream/tarn/internal/access"
 	"github.com/tarnstream/tarn/internal/duck"
 	"github.com/tarnstream/tarn/internal/record"
+	"github.com/tarnstream/tarn/internal/table"
 )
 
 // withParams takes each as TYPE=TEXT.
@@ -115,6 +119,29 @@ func TestParametersSkipFiles(t *testing.T) {
 			t.Errorf("%s: %v", c.where, err)
 		} else if got := fmt.Sprint(result.FilesRead, result.Rows); got != c.want {
 			t.Errorf("%s: got %s, want %s", c.where, got, c.want)
+		}
+	}
+}
+
+// askedKeys is an index that notes what it is asked, and cannot answer.
+type askedKeys struct{ last string }
+
+func (a *askedKeys) Find(_ context.Context, keys []arrow.Array) *table.Found {
+	a.last = fmt.Sprint(keys)
+	return nil
+}
+
+func TestParametersReachTheKeyIndex(t *testing.T) {
+	f, index := withOrders(t, Settings{}), &askedKeys{}
+	view := f.views["shop_orders"]()
+	view.Key, view.Index = view.Schema.Fields(), index
+	for want, r := range map[string]Request{
+		`[[1] ["a"]]`:       withParams("FROM shop_orders WHERE id = ? AND note = ?", "=1", "=a"),
+		`[[2] ["b'"]]`:      withParams("FROM shop_orders WHERE id = $2 AND note = $1", "VARCHAR=b'", "INTEGER=2"),
+		`[[3 4] ["c" "c"]]`: withParams("FROM shop_orders WHERE id = ANY($1) AND note = $2", "BIGINT[]=[3, 4]", "=c"),
+	} {
+		if _, err := f.engine.collect(t.Context(), r); err != nil || index.last != want {
+			t.Errorf("%s: the index was asked for %s, want %s: %v", r.SQL, index.last, want, err)
 		}
 	}
 }

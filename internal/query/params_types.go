@@ -36,7 +36,7 @@ func standIn(typ string, which int) string {
 // No value has a say, so a statement that is described gets the columns that it will run with.
 func (t *template) prepare(session *duck.Session, wrap func(string) string) (*duck.Statement, []duck.Column, error) {
 	t.typeLists(session)
-	statement, err := session.Prepare(wrap(t.sql()))
+	statement, err := t.bind(session, t.sql(), wrap)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -51,7 +51,7 @@ func (t *template) prepare(session *duck.Session, wrap func(string) string) (*du
 		if err := t.guessTypes(session, params); err != nil {
 			return nil, nil, err
 		}
-		if statement, err = session.Prepare(wrap(t.sql())); err != nil {
+		if statement, err = t.bind(session, t.sql(), wrap); err != nil {
 			return nil, nil, err
 		}
 		if statement.Columns == nil {
@@ -67,6 +67,22 @@ func (t *template) prepare(session *duck.Session, wrap func(string) string) (*du
 	return statement, params, nil
 }
 
+// bind prepares a spelling of the statement. One that differs from what was checked is checked too, so that nothing rests on the lexer.
+func (t *template) bind(session *duck.Session, sql string, wrap func(string) string) (*duck.Statement, error) {
+	if sql != t.checked {
+		s, err := check(session, sql)
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(s.tables, func(name string) bool { return !slices.Contains(t.tables, name) }) {
+			return nil, errorf(NotAllowed, "the query reads other tables once its parameters have types; cast them")
+		}
+	}
+	return session.Prepare(wrap(sql))
+}
+
+func unwrapped(sql string) string { return sql }
+
 // typeLists makes the parameter of x = ANY($1) a list of what x is.
 func (t *template) typeLists(session *duck.Session) {
 	isOpen := func(p place) bool { return p.list > 0 && t.params[p.param].Type == "" }
@@ -74,7 +90,7 @@ func (t *template) typeLists(session *duck.Session) {
 		return
 	}
 	sql, numbers := t.spell(spelling{elements: true})
-	probe, err := session.Prepare(sql)
+	probe, err := t.bind(session, sql, unwrapped)
 	if err != nil {
 		return // The statement itself will show why.
 	}
@@ -90,7 +106,7 @@ func (t *template) typeLists(session *duck.Session) {
 func (t *template) guessTypes(session *duck.Session, params []duck.Column) error {
 	for tries := 0; ; tries++ {
 		sql, numbers := t.spell(spelling{standIn: 1})
-		statement, err := session.Prepare(sql)
+		statement, err := t.bind(session, sql, unwrapped)
 		if err != nil {
 			return nil // A stand-in may be at fault. If not, the statement itself will show why.
 		}
@@ -129,7 +145,7 @@ func (t *template) guess(session *duck.Session, open []int) (first error) {
 			t.params[i].Type = typ
 		}
 		sql, _ := t.spell(spelling{standIn: 1})
-		statement, err := session.Prepare(sql)
+		statement, err := t.bind(session, sql, unwrapped)
 		if err != nil {
 			first = cmp.Or(first, err)
 			continue
@@ -151,7 +167,7 @@ func (t *template) likelyColumns(session *duck.Session, wrap func(string) string
 	var columns [2][]duck.Column
 	for i := range columns {
 		sql, _ := t.spell(spelling{standIn: i + 1})
-		statement, err := session.Prepare(wrap(sql))
+		statement, err := t.bind(session, sql, wrap)
 		if err != nil {
 			return nil
 		}

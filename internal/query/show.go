@@ -48,14 +48,13 @@ func describesOnly(s *statement) bool {
 
 // markKeys returns what adds, to DESCRIBE TABLE, the key that DuckDB does not know of. It leaves other statements as they are.
 func (c *Cursor) markKeys(s *statement, r Request) (func(string) string, error) {
-	same := func(sql string) string { return sql }
 	t := firstTokens(s.sql, 5)
 	if !describesOnly(s) || len(c.stats.Tables) != 1 || t[2].text != "" && (!t[2].is(".") || t[4].text != "") {
-		return same, nil
+		return unwrapped, nil
 	}
 	info, err := c.engine.Table(c.ctx, r.User, c.stats.Tables[0])
 	if err != nil || len(info.Key) == 0 {
-		return same, err
+		return unwrapped, err
 	}
 	return func(sql string) string {
 		return fmt.Sprintf("SELECT * REPLACE (if(list_contains(%s, column_name), 'PRI', NULL) AS key) FROM (%s\n)", duck.QuoteList(info.Key), sql)

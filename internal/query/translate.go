@@ -79,7 +79,7 @@ func (t *template) follow(s *statement) error {
 	if err != nil {
 		return err
 	}
-	t.text, t.places = s.sql, translated.places
+	t.text, t.checked, t.places = s.sql, s.sql, translated.places
 	for i, p := range t.places {
 		t.places[i].param = slices.Index(t.numbers, p.param+1)
 	}
