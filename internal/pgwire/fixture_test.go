@@ -30,6 +30,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // fixture is a server on a socket, with the empty tables orders and secrets.
 type fixture struct {
 	testing.TB
+	query.Tables
+
 	server *Server
 
 	mu    sync.Mutex
