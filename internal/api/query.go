@@ -100,7 +100,7 @@ func newQueryHandler(engine *query.Engine) http.HandlerFunc {
 func newBrokerReply(r *http.Request) *brokerReply {
 	return &brokerReply{
 		Exceptions: []QueryException{}, NumServersQueried: 1, NumServersResponded: 1,
-		BrokerID: "Broker_" + strings.ReplaceAll(r.Host, ":", "_"), TraceInfo: map[string]string{},
+		BrokerID: brokerOf(r).InstanceName, TraceInfo: map[string]string{},
 	}
 }
 
