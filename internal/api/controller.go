@@ -157,8 +157,8 @@ func (c *controller) schema(r *http.Request) (any, error) {
 func specOf(c *duck.Column) fieldSpec {
 	spec := fieldSpec{Name: c.Name, DataType: columnDataType(c)}
 	switch element, isArray := strings.CutSuffix(spec.DataType, "_ARRAY"); {
-	case element == "MAP" || isArray && (element == "BOOLEAN" || element == "DOUBLE"):
-		// pinotdb would have SQLAlchemy turn the cell into bytes, one boolean or one decimal.
+	case element == "MAP" || isArray && element == "DOUBLE":
+		// pinotdb would have SQLAlchemy turn the cell into bytes or one decimal, and fail.
 		spec.DataType = "JSON"
 	case isArray:
 		spec.DataType, spec.SingleValue = element, new(false)

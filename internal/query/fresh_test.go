@@ -102,6 +102,12 @@ func TestFreshnessAndWaiting(t *testing.T) {
 		t.Fatal(err)
 	}
 
+	// A statement that is being prepared may name a table or a column that the last record brought.
+	go func() { l.answers <- errors.New("waited") }()
+	_, err = engine.Describe(t.Context(), Request{SQL: "FROM new", User: admin, Variables: Variables{WaitForLatest: true}})
+	fails(err, Execution, "waited")
+	<-l.asked
+
 	// A table that has fallen back meanwhile is never read.
 	waiter = begin(admin, "FROM old", "old")
 	l.answers <- nil

@@ -24,9 +24,6 @@ func (c *Cursor) prepare(r Request) (q prepared, err error) {
 	if err != nil {
 		return q, err
 	}
-	if c.describes {
-		r.Variables.WaitForLatest = false
-	}
 	session, err := c.enter(r)
 	if err != nil {
 		return q, err
