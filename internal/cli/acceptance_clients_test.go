@@ -7,6 +7,7 @@ import (
 	"os"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -49,6 +50,16 @@ func TestManyClientsSeeWholeRowsDuringIngest(t *testing.T) {
 		})
 	}
 	asking.Wait()
-	s.awaitAnswer("SELECT sum(last + 1) AS records FROM (SELECT max(_source_offset) AS last FROM accounts GROUP BY _source_partition)",
-		fmt.Sprintf(`[{"records": %d}]`, keys+clients*rounds*51))
+	s.produce(version(7, 99))
+	const seventh = "SELECT up, _table FROM everything WHERE id = 'k7'"
+	s.must(s.answers("SET waitForLatest=true; "+seventh, `[{"up": 99, "_table": "accounts"}]`))
+	_, err = s.tarn("commit")
+	s.must(err)
+	then := time.Now().UTC().Format(time.RFC3339Nano)
+	s.await(func() error {
+		return s.answers("SELECT now() > '"+then+"'::TIMESTAMPTZ + INTERVAL 2 MILLISECONDS AS later", `[{"later": true}]`)
+	})
+	s.produce(version(7, 100))
+	s.must(s.answers("SET waitForLatest=true; "+seventh, `[{"up": 100, "_table": "accounts"}]`))
+	s.must(s.answers("SET asOf='"+then+"'; "+seventh, `[{"up": 99, "_table": "accounts"}]`))
 }
