@@ -115,20 +115,3 @@ func unboundedUUIDs(parent pq.ColumnPath, fields []arrow.Field) []pq.WriterPrope
 	}
 	return options
 }
-
-// repeats judges whether a dictionary will pay. On a column of distinct values
-// it costs half as much time again and makes the file larger.
-func repeats(a arrow.Array) bool {
-	text, ok := a.(*array.String)
-	if !ok {
-		return a.DataType().ID() == arrow.DICTIONARY
-	}
-	seen, values := map[string]struct{}{}, 0
-	for i := range min(text.Len(), 4096) {
-		if text.IsValid(i) {
-			seen[text.Value(i)] = struct{}{}
-			values++
-		}
-	}
-	return 2*len(seen) <= values
-}
