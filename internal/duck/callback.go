@@ -7,6 +7,9 @@ package duck
 void tarnHotBind(void *info);
 void tarnHotInit(void *info);
 void tarnHotScan(void *info, void *chunk);
+void tarnSizeBind(void *info);
+void tarnSizeInit(void *info);
+void tarnSizeScan(void *info, void *chunk);
 void tarnLive(void *info, void *chunk, void *out);
 void tarnDrop(void *box);
 */
@@ -27,6 +30,7 @@ const FunctionPrefix = "tarn_"
 
 const (
 	hotFunction  = FunctionPrefix + "hot"  // (slot) is a table of the live rows in memory.
+	sizeFunction = FunctionPrefix + "size" // (slot) is an empty table that claims to have all the rows.
 	liveFunction = FunctionPrefix + "live" // (slot, file, row) is false for a deleted row.
 )
 
@@ -36,15 +40,18 @@ func registerFunctions(conn b.Connection, db *DB) error {
 	defer b.DestroyLogicalType(&unsigned)
 	defer b.DestroyLogicalType(&boolean)
 
-	hot := b.CreateTableFunction()
-	defer b.DestroyTableFunction(&hot)
-	b.TableFunctionSetName(hot, hotFunction)
-	b.TableFunctionAddParameter(hot, long)
-	b.TableFunctionSetExtraInfo(hot, box(db), C.tarnDrop)
-	b.TableFunctionSupportsProjectionPushdown(hot, true)
-	b.TableFunctionSetBind(hot, C.tarnHotBind)
-	b.TableFunctionSetInit(hot, C.tarnHotInit)
-	b.TableFunctionSetFunction(hot, C.tarnHotScan)
+	registerTable := func(name string, bind, init, scan unsafe.Pointer) bool {
+		f := b.CreateTableFunction()
+		defer b.DestroyTableFunction(&f)
+		b.TableFunctionSetName(f, name)
+		b.TableFunctionAddParameter(f, long)
+		b.TableFunctionSetExtraInfo(f, box(db), C.tarnDrop)
+		b.TableFunctionSupportsProjectionPushdown(f, true)
+		b.TableFunctionSetBind(f, bind)
+		b.TableFunctionSetInit(f, init)
+		b.TableFunctionSetFunction(f, scan)
+		return b.RegisterTableFunction(conn, f) != b.StateError
+	}
 
 	live := b.CreateScalarFunction()
 	defer b.DestroyScalarFunction(&live)
@@ -56,7 +63,8 @@ func registerFunctions(conn b.Connection, db *DB) error {
 	b.ScalarFunctionSetExtraInfo(live, box(db), C.tarnDrop)
 	b.ScalarFunctionSetFunction(live, C.tarnLive)
 
-	if b.RegisterTableFunction(conn, hot) == b.StateError || b.RegisterScalarFunction(conn, live) == b.StateError {
+	if !registerTable(hotFunction, C.tarnHotBind, C.tarnHotInit, C.tarnHotScan) ||
+		!registerTable(sizeFunction, C.tarnSizeBind, C.tarnSizeInit, C.tarnSizeScan) || b.RegisterScalarFunction(conn, live) == b.StateError {
 		return errors.New("cannot register the scan functions")
 	}
 	return nil
@@ -94,7 +102,21 @@ func (db *DB) binding(slot int64) *binding {
 
 //export tarnHotBind
 func tarnHotBind(p unsafe.Pointer) {
-	info := b.BindInfo{Ptr: p}
+	bindTable(b.BindInfo{Ptr: p}, func(t *binding) int {
+		if t.hasFiles() {
+			return 0 // See selectSQL.
+		}
+		return t.rows
+	})
+}
+
+//export tarnSizeBind
+func tarnSizeBind(p unsafe.Pointer) {
+	bindTable(b.BindInfo{Ptr: p}, func(t *binding) int { return t.rows })
+}
+
+// bindTable declares the columns of a slot's table, and how many rows to plan for.
+func bindTable(info b.BindInfo, rows func(*binding) int) {
 	defer failQuery(b.BindSetError, info)
 	slot := b.BindGetParameter(info, 0)
 	defer b.DestroyValue(&slot)
@@ -104,7 +126,7 @@ func tarnHotBind(p unsafe.Pointer) {
 		b.BindAddResultColumn(info, bound.innerName(i, name), t)
 		b.DestroyLogicalType(&t)
 	}
-	b.BindSetCardinality(info, b.IdxT(bound.hotRows()), false)
+	b.BindSetCardinality(info, b.IdxT(rows(bound)), false)
 	// The slot and not the binding, which DuckDB could keep alive after the query.
 	b.BindSetBindData(info, box(b.GetInt64(slot)), C.tarnDrop)
 }
@@ -129,6 +151,12 @@ func tarnHotScan(p, chunk unsafe.Pointer) {
 	defer failQuery(b.FunctionSetError, info)
 	unbox[*hotScan](b.FunctionGetInitData(info)).fill(b.DataChunk{Ptr: chunk})
 }
+
+//export tarnSizeInit
+func tarnSizeInit(unsafe.Pointer) {}
+
+//export tarnSizeScan
+func tarnSizeScan(_, chunk unsafe.Pointer) { b.DataChunkSetSize(b.DataChunk{Ptr: chunk}, 0) }
 
 //export tarnLive
 func tarnLive(p, input, output unsafe.Pointer) {

@@ -78,6 +78,9 @@ func startSettings(o Options) map[string]string {
 		"enable_external_file_cache": "false",
 		// Handing local reads to other threads costs more than it hides.
 		"async_threads": "0",
+		// As a CTE, an EXISTS joins the reordering. Views have no statistics to guide that, and
+		// it may then run on a whole table, before the joins that would have left a few rows.
+		"delim_join_as_cte": "false",
 		// One query that trips an assertion must not fail all later ones. Nothing is stored that it could damage.
 		"disable_database_invalidation": "true",
 	}

@@ -40,6 +40,7 @@ type binding struct {
 	dirtyPaths []string        // Of the files with deleted rows.
 	deleted    []record.RowSet // Parallel to dirtyPaths.
 	segments   []Segment
+	rows       int // The live ones, in files and segments.
 
 	mu     sync.Mutex
 	pinner runtime.Pinner // Holds the text that DuckDB's vectors point into.
@@ -50,7 +51,9 @@ func newBinding(t Table) (*binding, error) {
 	if len(bound.fields) == 0 {
 		return nil, &Error{Message: "it has no columns yet; wait for its first record"}
 	}
+	bound.rows = bound.hotRows()
 	for _, f := range t.Files {
+		bound.rows += f.Rows - f.Deleted.Len()
 		path, err := filepath.Abs(f.Path)
 		switch {
 		case err != nil:
@@ -66,8 +69,15 @@ func newBinding(t Table) (*binding, error) {
 	return bound, nil
 }
 
+func (t *binding) hasFiles() bool { return len(t.cleanPaths)+len(t.dirtyPaths) > 0 }
+
 // selectSQL reads the live rows. Inside, columns go by TABLE.COLUMN, because a
 // user's column named file_index would hide DuckDB's.
+//
+// DuckDB orders joins by a union's rows, which it sums, and its distinct counts,
+// which it takes from the first branch. So an empty first branch claims all the
+// rows, and the others next to none. The files cannot speak for themselves: DuckDB
+// assumes that the live filter keeps a fifth, and has no statistics by field id.
 func (t *binding) selectSQL(slot int64) string {
 	var inner, outer []string
 	for i, name := range uniqueNames(t.fields) {
@@ -75,6 +85,9 @@ func (t *binding) selectSQL(slot int64) string {
 		outer = append(outer, quoteName(inner[i])+" AS "+quoteName(name))
 	}
 	var branches []string
+	if t.hasFiles() {
+		branches = append(branches, fmt.Sprintf("%s(%d)", sizeFunction, slot))
+	}
 	if len(t.cleanPaths) > 0 {
 		branches = append(branches, readParquetSQL(t.cleanPaths, inner, t.fields))
 	}
@@ -98,7 +111,7 @@ func (t *binding) innerName(i int, column string) string {
 func innerName(f arrow.Field) string { return fmt.Sprint("c", record.FieldID(f)) }
 
 func readParquetSQL(paths, names []string, fields []arrow.Field) string {
-	return fmt.Sprintf("read_parquet(%s, hive_partitioning = false, schema = %s)", quoteList(paths), schemaSQL(names, fields))
+	return fmt.Sprintf("read_parquet(%s, hive_partitioning = false, explicit_cardinality = 1, schema = %s)", quoteList(paths), schemaSQL(names, fields))
 }
 
 // schemaSQL maps field ids to columns, for read_parquet.
