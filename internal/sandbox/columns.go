@@ -77,7 +77,7 @@ func (c column) encode(a avro, v cell) avro {
 	case Bool:
 		return append(a, byte(v.number))
 	case Decimal:
-		return a.decimal(uint64(v.number))
+		return a.decimal(v.number)
 	default:
 		return a.long(v.number)
 	}
@@ -117,8 +117,8 @@ func (a avro) str(v string) avro { return append(a.long(int64(len(v))), v...) }
 func (a avro) null() avro        { return a.long(0) }
 func (a avro) some() avro        { return a.long(1) }
 
-// decimal writes a value of zero or more, as the shortest big-endian two's complement.
-func (a avro) decimal(v uint64) avro {
-	size := bits.Len64(v)/8 + 1
-	return append(a.long(int64(size)), binary.BigEndian.AppendUint64(nil, v)[8-size:]...)
+// decimal writes the shortest big-endian two's complement.
+func (a avro) decimal(v int64) avro {
+	size := bits.Len64(uint64(max(v, ^v)))/8 + 1
+	return append(a.long(int64(size)), binary.BigEndian.AppendUint64(make([]byte, 0, 8), uint64(v))[8-size:]...)
 }

@@ -120,7 +120,7 @@ func (c *connector) envelope(r *relation, op string, before, after row) []byte {
 	if !c.snapshot { // A snapshot reads every row at one position.
 		c.lsn += 184
 	}
-	a := frame(r.valueID)
+	a := append(make(avro, 0, 384), frame(r.valueID)...)
 	for _, values := range []row{before, after} {
 		if values == nil {
 			a = a.null()
