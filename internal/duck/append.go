@@ -23,7 +23,7 @@ const (
 var errNotStorable = errors.New("the result is an infinite date or timestamp, or the time 24:00:00, which a table cannot hold")
 
 var storedTypes = map[Kind]arrow.DataType{
-	String: record.String, JSON: record.String, Bool: record.Bool, Int: record.Int, Long: record.Long,
+	String: record.String, JSON: record.String, Interval: record.String, Bool: record.Bool, Int: record.Int, Long: record.Long,
 	HugeInt: record.Decimal(record.MaxPrecision, 0), Float: record.Float, Double: record.Double, Date: record.Date,
 	Time: record.Time, Timestamp: record.Timestamp, TimestampTZ: record.TimestampTZ, UUID: record.UUID, Bytes: record.Binary,
 }
