@@ -178,6 +178,9 @@ func parseDiscard(verb string, w *words) *command {
 	case verb == "discard" && w.take("plans", "sequences", "temp", "temporary"), verb == "unlisten" && w.take("*"):
 		return tagged(tag, func(*conn) error { return nil })
 	case w.take("all"):
+		if verb == "close" {
+			tag = "CLOSE CURSOR"
+		}
 		return tagged(tag+" ALL", func(c *conn) error {
 			if verb != "deallocate" {
 				c.closePortals(true)
@@ -230,6 +233,9 @@ func parseDeclare(w *words) *command {
 			return "", err
 		}
 		err := c.open(p)
+		if err == nil && p.cursor != nil {
+			err = c.server.park(p.cursor)
+		}
 		if err != nil {
 			c.closePortal(name)
 		}

@@ -18,6 +18,7 @@ import (
 const (
 	maxMessageBytes = 4 << 20
 	flushBytes      = 64 << 10
+	readAheadBytes  = 64 << 10
 )
 
 // conn is one client. Only interrupt, id and secret are used outside its goroutine.
@@ -36,15 +37,17 @@ type conn struct {
 	settings, initial settings
 	reported          map[string]string // The settings, as the client knows them.
 	transaction
-	statements map[string]*statement
-	portals    map[string]*portal
-	heldBytes  int         // By the statements and portals.
-	last       query.Stats // Of the latest query that read a table.
+	statements   map[string]*statement
+	portals      map[string]*portal
+	heldBytes    int         // By the statements and portals.
+	messageBytes int         // Of the latest message, if it is large.
+	usedBytes    int         // By those, and a large row.
+	last         query.Stats // Of the latest query that read a table.
 }
 
 func newConn(s *Server, socket net.Conn) *conn {
 	return &conn{
-		server: s, socket: socket, in: bufio.NewReader(socket), transaction: transaction{status: idle},
+		server: s, socket: socket, in: bufio.NewReaderSize(socket, readAheadBytes), transaction: transaction{status: idle},
 		reported: map[string]string{}, statements: map[string]*statement{}, portals: map[string]*portal{},
 	}
 }
@@ -52,6 +55,9 @@ func newConn(s *Server, socket net.Conn) *conn {
 // run answers messages. An *sqlError that it returns is fatal, and yet to be sent.
 func (c *conn) run() error {
 	for skipping := false; c.broken == nil && c.server.closing.Err() == nil; {
+		if !c.hasMessage() {
+			c.parkPortals()
+		}
 		kind, body, err := c.read(maxMessageBytes)
 		if err != nil {
 			return err
@@ -181,7 +187,15 @@ func (c *conn) ready() {
 	c.flush()
 }
 
+// hasMessage reports whether the next one can be read without a wait.
+func (c *conn) hasMessage() bool {
+	ahead, _ := c.in.Peek(c.in.Buffered())
+	return len(ahead) >= 5 && int(binary.BigEndian.Uint32(ahead[1:])) < len(ahead)
+}
+
 func (c *conn) read(limitBytes int) (kind byte, body []byte, err error) {
+	c.give(c.messageBytes)
+	c.messageBytes = 0
 	if kind, err = c.in.ReadByte(); err == nil {
 		body, err = c.readBody(limitBytes)
 	}
@@ -196,6 +210,13 @@ func (c *conn) readBody(limitBytes int) ([]byte, error) {
 	size := int(binary.BigEndian.Uint32(header[:])) - len(header)
 	if size < 0 || size > limitBytes {
 		return nil, errorf(protocolViolation, "the client's message is %d bytes long; the limit is %d", size, limitBytes)
+	}
+	if size > readAheadBytes {
+		if err := c.take(size); err != nil {
+			_, _ = c.in.Discard(size) // Or the client may not get to read why.
+			return nil, err
+		}
+		c.messageBytes = size
 	}
 	body := make([]byte, size)
 	_, err := io.ReadFull(c.in, body)

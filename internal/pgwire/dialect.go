@@ -250,7 +250,7 @@ func arrayLiteral(t token, oid uint32) token {
 	if !t.isPlainLiteral() {
 		return t
 	}
-	if p, err := decodeParam(oid, true, false, []byte(t.value())); err == nil {
+	if p, err := decodeParam(oid, true, false, []byte(t.value()), unpaid); err == nil {
 		t.text = quoteText(p.Text)
 	}
 	return t

@@ -24,23 +24,29 @@ const (
 
 var be = binary.BigEndian
 
-// appendRow writes a DataRow, or nothing.
-func appendRow(dst []byte, chunk *duck.Chunk, row int, fields []field, f formats) ([]byte, error) {
-	start := len(dst)
-	e := encoder{be.AppendUint16(append(dst, 'D', 0, 0, 0, 0), uint16(len(fields))), start + maxRowBytes, nil}
+// sendRow sends a DataRow, or nothing. A large one is paid for until the client has it.
+func (c *conn) sendRow(chunk *duck.Chunk, row int, fields []field, f formats) error {
+	start, before := len(c.out), c.usedBytes
+	defer func() { c.give(c.usedBytes - before) }()
+	e := encoder{be.AppendUint16(append(c.out, 'D', 0, 0, 0, 0), uint16(len(fields))), start + maxRowBytes, 2 * flushBytes, c, nil}
 	for i := range fields {
 		e.cell(&chunk.Vectors[i], row, fields[i].oid, f.binary(i))
 	}
 	if e.err != nil {
-		return dst, e.err
+		return e.err
 	}
 	be.PutUint32(e.out[start+1:], uint32(len(e.out)-start-1))
-	return e.out, nil
+	if c.out = e.out; len(c.out) >= flushBytes {
+		c.flush()
+	}
+	return c.broken
 }
 
 type encoder struct {
 	out        []byte
 	limitBytes int
+	paidBytes  int // How long out may get before the payer is charged.
+	payer      *conn
 	err        error
 }
 
@@ -48,6 +54,9 @@ type encoder struct {
 func (e *encoder) fits(moreBytes int) bool {
 	if e.err == nil && len(e.out)+moreBytes > e.limitBytes {
 		e.err = errorf(programLimitExceeded, "a row is larger than %d MiB; select less of it", maxRowBytes>>20)
+	}
+	if due := len(e.out) + moreBytes - e.paidBytes; e.err == nil && due > 0 {
+		e.err, e.paidBytes = e.payer.take(due+flushBytes), e.paidBytes+due+flushBytes
 	}
 	return e.err == nil
 }

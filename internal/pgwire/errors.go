@@ -33,6 +33,8 @@ const (
 	undefinedParameter     = "42P02"
 	duplicateCursor        = "42P03"
 	duplicateStatement     = "42P05"
+	insufficientResources  = "53000"
+	outOfMemory            = "53200"
 	tooManyConnections     = "53300"
 	programLimitExceeded   = "54000"
 	cantChangeRuntimeParam = "55P02"
@@ -52,8 +54,8 @@ var states = []struct {
 	{query.UnknownColumn, nil, "42703"},
 	{query.Timeout, nil, "57014"},
 	{query.Canceled, nil, "57014"},
-	{query.Busy, nil, "53000"},
-	{query.TooLarge, regexp.MustCompile(`^the query ran out of memory`), "53200"},
+	{query.Busy, nil, insufficientResources},
+	{query.TooLarge, regexp.MustCompile(`^the query ran out of memory`), outOfMemory},
 	{query.TooLarge, nil, programLimitExceeded},
 	{query.Invalid, regexp.MustCompile(`^No function matches|Function with name|^Cannot compare`), "42883"},
 	{query.Invalid, regexp.MustCompile(`^Type with name`), undefinedObject},

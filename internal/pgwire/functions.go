@@ -41,7 +41,7 @@ var (
 	// functions are PostgreSQL's, in DuckDB's SQL. One that has a value gets it as %1, before its arguments.
 	functions = map[string]string{
 		"current_schemas": "if(%1, ['pg_catalog', 'tarn'], ['tarn'])",
-		"current_setting": "%1[lower(%2)]",
+		"current_setting": "%1[replace(lower(%2), 'timeoutms', 'statement_timeout')]",
 		"format_type": "replace(" + references["regtype"].name + ", 'numeric', list_transform([%2::INTEGER], " +
 			"lambda m: if(m >= 4, format('numeric({},{})', (m - 4) >> 16, (m - 4) & 65535), 'numeric'))[1])",
 		// asyncpg turns jit off and on again around its look-ups.
@@ -58,6 +58,7 @@ var (
 
 		"pg_collation_is_visible": yes, "pg_function_is_visible": yes, "pg_table_is_visible": yes, "pg_type_is_visible": yes,
 		"pg_relation_is_publishable": "false",
+		"pg_advisory_unlock_all":     none, // Pools call it; no lock can be taken.
 
 		"col_description": none, "obj_description": none, "shobj_description": none, "pg_get_expr": none, "pg_get_viewdef": none,
 		"pg_get_function_arguments": none, "pg_get_function_result": none, "pg_get_partkeydef": none, "pg_get_serial_sequence": none,

@@ -43,7 +43,7 @@ func FuzzParams(f *testing.F) {
 	f.Add(uint16(17), false, []byte(`\001\\`))
 	f.Add(uint16(1184), false, []byte("0001-01-01 00:00+01 BC"))
 	f.Fuzz(func(t *testing.T, oid uint16, binary bool, data []byte) {
-		p, err := decodeParam(uint32(oid), true, binary, data)
+		p, err := decodeParam(uint32(oid), true, binary, data, unpaid)
 		if err != nil && asSQLError(err).state == internalError || err == nil && p.Null != (data == nil) {
 			t.Errorf("got %+v and %v", p, err)
 		}

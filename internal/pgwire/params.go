@@ -26,8 +26,8 @@ func duckType(oid uint32) string {
 	return ""
 }
 
-// decodeParam reads a value of a type that the client declared, or else was told.
-func decodeParam(oid uint32, declared, binary bool, data []byte) (p query.Param, err error) {
+// decodeParam reads a value of a type that the client declared, or else was told. It stops once pay refuses more text.
+func decodeParam(oid uint32, declared, binary bool, data []byte, pay func(sizeBytes int) error) (p query.Param, err error) {
 	p.Null = data == nil
 	t := query.PostgresTypes[oid]
 	if declared || oid == pgtype.ByteaOID { // The others find their places' types again, which may be narrower.
@@ -39,6 +39,9 @@ func decodeParam(oid uint32, declared, binary bool, data []byte) (p query.Param,
 	if t.Element == 0 {
 		if p.Text, err = decodeScalar(oid, binary, data); oid == pgtype.NumericOID {
 			p.Type = decimalType(p.Text)
+		}
+		if err == nil {
+			err = pay(len(p.Text))
 		}
 		return p, err
 	}
@@ -66,6 +69,9 @@ func decodeParam(oid uint32, declared, binary bool, data []byte) (p query.Param,
 		if t.Element == pgtype.ByteaOID {
 			text = blobText(text)
 		}
+		if err := pay(len(text)); err != nil {
+			return p, err
+		}
 		list, texts = appendQuoted(list, text), append(texts, text)
 	}
 	if t.Element == pgtype.NumericOID {
@@ -74,6 +80,9 @@ func decodeParam(oid uint32, declared, binary bool, data []byte) (p query.Param,
 	p.Text = string(append(list, ']'))
 	return p, nil
 }
+
+// unpaid is for values that the length of a query bounds.
+func unpaid(int) error { return nil }
 
 // blobText is what DuckDB casts to those bytes.
 func blobText(data string) string {

@@ -1,6 +1,7 @@
 package pgwire
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,13 +27,14 @@ type portal struct {
 	formats formats
 	held    bool // It outlives its transaction.
 
-	opened bool
-	fields []field // Nil for what has no result.
-	ctx    context.Context
-	cancel context.CancelFunc
-	cursor *query.Cursor // Nil before it is opened, and after its last row.
-	chunk  *duck.Chunk
-	row    int // The next of the chunk.
+	opened  bool
+	failure error   // Why its query was stopped while it waited.
+	fields  []field // Nil for what has no result.
+	ctx     context.Context
+	cancel  context.CancelFunc
+	cursor  *query.Cursor // Nil before it is opened, and after its last row.
+	chunk   *duck.Chunk
+	row     int // The next of the chunk.
 }
 
 func (p *portal) size() int {
@@ -79,7 +81,7 @@ func (c *conn) addPortal(name string, p *portal) error {
 func (c *conn) closePortal(name string) {
 	if p := c.portals[name]; p != nil {
 		p.release()
-		c.heldBytes -= len(name) + p.size()
+		c.drop(len(name) + p.size())
 		delete(c.portals, name)
 	}
 }
@@ -101,7 +103,8 @@ func (c *conn) interruptible(p *portal) (done func()) {
 	watched := make(chan struct{})
 	watch := time.AfterFunc(watchAfter, func() {
 		defer close(watched)
-		if _, err := c.in.Peek(1); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+		// The end of the stream lies behind what the client has sent ahead, such as a Sync.
+		if _, err := c.in.Peek(c.in.Size()); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 			p.cancel()
 		}
 	})
@@ -116,7 +119,7 @@ func (c *conn) interruptible(p *portal) (done func()) {
 
 // open finds a portal's fields. A query starts for that: describing it first would plan it twice.
 func (c *conn) open(p *portal) (err error) {
-	if err = c.usable(p.statement); err != nil || p.opened {
+	if err = cmp.Or(c.usable(p.statement), p.failure); err != nil || p.opened {
 		return err
 	}
 	switch {
@@ -208,13 +211,9 @@ func (c *conn) sendRows(p *portal, f formats, limit int) (sent int, err error) {
 			}
 			continue
 		}
-		c.out, err = appendRow(c.out, p.chunk, p.row, p.fields, f)
+		err = c.sendRow(p.chunk, p.row, p.fields, f)
 		p.row++
 		sent++
-		if len(c.out) >= flushBytes && err == nil {
-			c.flush()
-			err = c.broken
-		}
 	}
 	if err != nil {
 		for name, other := range c.portals {

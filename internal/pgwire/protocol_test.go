@@ -83,6 +83,15 @@ func TestTransactionsAndSettings(t *testing.T) {
 		{"SHOW application_name", "a b", "I"},
 		{"SHOW TIME ZONE", "UTC", "I"},
 		{"SET TIME ZONE 'Europe/Berlin'", invalidParameterValue, "I"},
+		{"SET client_min_messages TO warning; SET TIME ZONE INTERVAL '+00:00' HOUR TO MINUTE;", "SET", "I"},
+		{"SET TIME ZONE INTERVAL '-00:00:00'", "SET", "I"},
+		{"SET TIME ZONE INTERVAL '+01:00' HOUR TO MINUTE", invalidParameterValue, "I"},
+		{"SET timeoutMs = 90000; SHOW timeoutMs", "90000", "I"},
+		{"RESET timeoutMs; SELECT current_setting('timeoutMs')", "1min", "I"},
+		{"SET application_name = pooled; DECLARE c CURSOR WITH HOLD FOR SELECT 1", "DECLARE CURSOR", "I"},
+		{"SELECT pg_advisory_unlock_all();\nCLOSE ALL;\nUNLISTEN *;\nRESET ALL;", "RESET", "I"}, // asyncpg's pool.
+		{"SHOW application_name", "a b", "I"},
+		{"FETCH c", invalidCursorName, "I"},
 		{"SET client_encoding = LATIN1", invalidParameterValue, "I"},
 		{"SET DateStyle TO ISO, DMY; SET search_path = \"$user\", public", "SET", "I"},
 		{"SET server_version = 1", cantChangeRuntimeParam, "I"},
@@ -139,6 +148,14 @@ func TestCancelAndShutdown(t *testing.T) {
 	endless, _ := (&simple{String: "SELECT sum(i) FROM range(1000000000000) t(i)"}).Encode(nil)
 	if answer := string(play(f.server, endless)); !strings.Contains(answer, "canceled") {
 		t.Errorf("a query outlives its client: %q", answer)
+	}
+
+	endless = nil
+	for _, m := range []pgproto3.FrontendMessage{&parse{Query: "SELECT sum(i) FROM range(1000000000000) t(i)"}, &bind{}, &execute{}, syncUp} {
+		endless, _ = m.Encode(endless)
+	}
+	if answer := string(play(f.server, endless)); !strings.Contains(answer, "canceled") {
+		t.Errorf("a query outlives a client that sent Sync: %q", answer)
 	}
 
 	f.server.mu.Lock()

@@ -14,6 +14,7 @@ import (
 	"net"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tarnstream/tarn/internal/access"
@@ -50,10 +51,12 @@ type Server struct {
 	running  sync.WaitGroup
 	starting chan struct{} // Has an item for each connection that is yet to log in.
 
-	longText sync.Mutex
+	longText    sync.Mutex
+	sharedBytes atomic.Int64
 
 	mu             sync.Mutex
 	conns          map[uint32]*conn // Those that have logged in, by process id.
+	parked         []*query.Cursor
 	lastID         uint32
 	maxConnections int
 }
@@ -116,6 +119,7 @@ func (s *Server) serve(socket net.Conn) {
 		err = s.contain(c.run)
 	}
 	c.closePortals(true)
+	c.give(c.usedBytes)
 	s.mu.Lock()
 	delete(s.conns, c.id)
 	s.mu.Unlock()

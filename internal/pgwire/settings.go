@@ -65,7 +65,7 @@ var (
 		{"server_version_num", "140000", false, nil, "", false},
 		{"session_authorization", "", true, nil, "", false},
 		{"standard_conforming_strings", "on", true, on, "on", false},
-		{"TimeZone", "UTC", true, oneOf(`(etc/)?(utc|gmt|uct|zulu|z|universal)?([-+]?0+(:00)?)?`), "UTC; convert a value with AT TIME ZONE", false},
+		{"TimeZone", "UTC", true, oneOf(`(etc/)?(utc|gmt|uct|zulu|z|universal)?([-+]?0+(:00){0,2})?`), "UTC; convert a value with AT TIME ZONE", false},
 		{"transaction_isolation", "read committed", false, readCommitted, "read committed: each statement has a snapshot of its own", false},
 		{"transaction_read_only", "on", false, anything, "", false},
 	}, variables...)
@@ -78,6 +78,9 @@ type settings struct {
 }
 
 func findParameter(name string) (parameter, error) {
+	if strings.EqualFold(name, "timeoutMs") {
+		name = "statement_timeout"
+	}
 	if i := slices.IndexFunc(parameters, func(p parameter) bool { return strings.EqualFold(p.name, name) }); i >= 0 {
 		return parameters[i], nil
 	}
@@ -92,9 +95,6 @@ func (s *settings) get(p parameter) string {
 }
 
 func (s *settings) set(name, value string) error {
-	if strings.EqualFold(name, "timeoutMs") {
-		name = "statement_timeout"
-	}
 	p, err := findParameter(name)
 	switch {
 	case err != nil:
@@ -146,7 +146,7 @@ func (c *conn) reset(name string, local bool) error {
 		}
 		p, err := findParameter(name)
 		if err != nil {
-			return s.set(name, "0") // It is an alias, or this says what is wrong.
+			return s.set(name, "0") // This says what is wrong.
 		}
 		return s.set(name, c.initial.get(p))
 	})
@@ -178,6 +178,14 @@ func parseSet(w *words) *command {
 	}
 	if w.take("default", "local") {
 		return tagged("SET", func(c *conn) error { return c.reset(name, local) })
+	}
+	if strings.EqualFold(name, "TimeZone") && at(*w, 1).isPlainLiteral() && w.take("interval") {
+		offset := (*w)[:1]
+		*w = (*w)[1:]
+		if w.take("hour to minute", "hour to second", "hour", "minute"); len(*w) > 0 {
+			return nil
+		}
+		*w = offset
 	}
 	var items []string
 	for _, item := range split(*w, ",") {

@@ -11,9 +11,6 @@ import (
 )
 
 const (
-	// maxHeldBytes bounds a connection's statements and portals, each of which counts overheadBytes more than its text.
-	maxHeldBytes  = 32 << 20
-	overheadBytes = 1 << 10
 	longTextBytes = 16 << 10
 	maxStatements = 1000 // In one message.
 )
@@ -101,14 +98,6 @@ func (c *conn) parse(m *pgproto3.Parse) error {
 	return nil
 }
 
-func (c *conn) hold(sizeBytes int) error {
-	if c.heldBytes+sizeBytes > maxHeldBytes {
-		return errorf(programLimitExceeded, "the connection's statements, cursors and savepoints pass %d MiB; close some", maxHeldBytes>>20)
-	}
-	c.heldBytes += sizeBytes
-	return nil
-}
-
 func (c *conn) statement(name string) (*statement, error) {
 	if s := c.statements[name]; s != nil {
 		return s, nil
@@ -118,7 +107,7 @@ func (c *conn) statement(name string) (*statement, error) {
 
 func (c *conn) closeStatement(name string) {
 	if s := c.statements[name]; s != nil {
-		c.heldBytes -= len(name) + s.size()
+		c.drop(len(name) + s.size())
 		delete(c.statements, name)
 	}
 }
@@ -179,6 +168,7 @@ func (c *conn) analyze(s *statement) (_ []field, err error) {
 }
 
 func (c *conn) request(s *statement, params []query.Param) (query.Request, error) {
+	c.parkPortals()
 	defer c.server.takeTurn(s.sql)()
 	tokens, err := lex(s.sql)
 	if err != nil {
@@ -215,17 +205,31 @@ func (c *conn) bind(m *pgproto3.Bind) error {
 			return err
 		}
 	}
-	p := &portal{statement: s, formats: m.ResultFormatCodes, params: make([]query.Param, len(m.Parameters))}
-	for i, value := range m.Parameters {
-		if p.params[i], err = decodeParam(s.types[i], s.declared[i] != 0, formats(m.ParameterFormatCodes).binary(i), value); err != nil {
-			return errorf(asSQLError(err).state, "parameter $%d: %v", i+1, err)
-		}
+	if m.DestinationPortal == "" {
+		c.closePortal("")
+	}
+	p := &portal{statement: s, formats: m.ResultFormatCodes}
+	if p.params, err = c.decodeParams(s, m); err != nil {
+		return err
 	}
 	if err := c.addPortal(m.DestinationPortal, p); err != nil {
 		return err
 	}
 	c.send(&pgproto3.BindComplete{})
 	return nil
+}
+
+// decodeParams pays as it goes: a few bytes of a binary number can spell a thousand digits.
+func (c *conn) decodeParams(s *statement, m *pgproto3.Bind) (params []query.Param, err error) {
+	before := c.heldBytes
+	defer func() { c.drop(c.heldBytes - before) }() // The portal takes over.
+	params = make([]query.Param, len(m.Parameters))
+	for i, value := range m.Parameters {
+		if params[i], err = decodeParam(s.types[i], s.declared[i] != 0, formats(m.ParameterFormatCodes).binary(i), value, c.hold); err != nil {
+			return nil, errorf(asSQLError(err).state, "parameter $%d: %v", i+1, err)
+		}
+	}
+	return params, nil
 }
 
 // formats has a code for each value, one for all, or none for text.

@@ -98,7 +98,7 @@ func (c *conn) leaveSavepoint(name string, rollBack bool) error {
 
 func (c *conn) dropSavepoints(first int) {
 	for _, s := range c.savepoints[first:] {
-		c.heldBytes -= overheadBytes + len(s.name)
+		c.drop(overheadBytes + len(s.name))
 	}
 	c.savepoints = c.savepoints[:first]
 }

@@ -192,6 +192,9 @@ func (c *Cursor) sizeSetting() string {
 	return "maxQueryResponseSizeBytes"
 }
 
+// Stopped reports whether the cursor is closed, canceled or out of time. Any goroutine may ask.
+func (c *Cursor) Stopped() bool { return c.ctx.Err() != nil }
+
 // Stats are whole from the start.
 func (c *Cursor) Stats() Stats { return c.stats }
 
