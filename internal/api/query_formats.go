@@ -66,7 +66,7 @@ func (f *csvLines) appendHeader(dst []byte) []byte {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		dst = appendCSVText(dst, []byte(c.Name))
+		dst = appendCSVText(dst, []byte(c.Name), false)
 	}
 	return append(dst, '\n')
 }
@@ -88,7 +88,7 @@ func (f *csvLines) appendField(dst []byte, v *duck.Vector, row, limitBytes int) 
 	}
 	if v.Kind == duck.String {
 		text := v.Bytes(row)
-		return appendCSVText(dst, text[:min(len(text), limitBytes+1)])
+		return appendCSVText(dst, text[:min(len(text), limitBytes+1)], true)
 	}
 	if f.scratch = v.AppendJSON(f.scratch[:0], row, limitBytes); len(f.scratch) > limitBytes {
 		return append(dst, f.scratch...) // It may be cut short, so it must stay too long.
@@ -101,21 +101,23 @@ func (f *csvLines) appendField(dst []byte, v *duck.Vector, row, limitBytes int) 
 			return dst
 		}
 		if text, err := jx.DecodeBytes(f.scratch).StrBytes(); err == nil {
-			return appendCSVText(dst, text)
+			return appendCSVText(dst, text, true)
 		}
 	}
-	return appendCSVText(dst, bytes.Trim(f.scratch, `"`))
+	return appendCSVText(dst, bytes.Trim(f.scratch, `"`), v.Kind == duck.Bytes)
 }
 
 var (
 	formulaStart = regexp.MustCompile(`^(\s*[-+=@]|[\t\r])`)
+	numberLike   = regexp.MustCompile(`(?i)^ *[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|0x[\da-f]+|inf(inity)?|nan) *$`)
 	signedNumber = regexp.MustCompile(`^[-+]\d+(\.\d+)?$`)
 )
 
 // appendCSVText puts an apostrophe before text that a spreadsheet would run, which quotes do not stop.
-// It also quotes semicolons and tabs, at which some spreadsheets split.
-func appendCSVText(dst, text []byte) []byte {
-	quoted := len(text) == 0 || bytes.ContainsAny(text, "\",;\t\r\n")
+// It also quotes semicolons and tabs, at which some spreadsheets split, and a string that would pass for a number.
+func appendCSVText(dst, text []byte, isString bool) []byte {
+	quoted := len(text) == 0 || bytes.ContainsAny(text, "\",;\t\r\n") ||
+		isString && strings.IndexByte("0123456789-+. iInN", text[0]) >= 0 && numberLike.Match(text)
 	if quoted {
 		dst = append(dst, '"')
 	}

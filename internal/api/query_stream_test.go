@@ -32,7 +32,11 @@ func TestStreamedText(t *testing.T) {
 		{"jsonl", "SELECT 1 n, 2 n, 3 n_1, 4 n", "", 200, `{"n":1,"n_2":2,"n_1":3,"n_3":4}` + "\n"},
 		{
 			"csv", `SELECT -1.5 a, '-inf'::DOUBLE b, '-5' c, '-5+1' d, ' =1' e, 'a;b' f, '\xFB'::BLOB g, ['x'] h, '-infinity'::DATE i, true j`, "", 200,
-			"a,b,c,d,e,f,g,h,i,j\n" + `-1.5,-Infinity,-5,'-5+1,' =1,"a;b",'+w==,"[""x""]",'-infinity,true` + "\n",
+			"a,b,c,d,e,f,g,h,i,j\n" + `-1.5,-Infinity,"-5",'-5+1,' =1,"a;b",'+w==,"[""x""]",'-infinity,true` + "\n",
+		},
+		{
+			"csv", `SELECT '00123' a, '+4915112345678' b, '1e5' c, '-1e5' d, ' .5' e, 'NaN' f, '"7"'::JSON g, '7'::JSON h, 7::UBIGINT i, '1a' j`, "", 200,
+			"a,b,c,d,e,f,g,h,i,j\n" + `"00123","+4915112345678","1e5","'-1e5"," .5","NaN","7",7,7,1a` + "\n",
 		},
 		{"jsonl", "SELECT 1 a WHERE false", "", 200, ""},
 		{"", "SELECT 1 a WHERE false", "Accept: text/html, text/csv;q=0.9", 200, "a\n"},
@@ -156,7 +160,7 @@ func FuzzTextStaysText(f *testing.F) {
 		if !utf8.ValidString(text) || strings.Contains(text, "\r\n") { // Go's CSV reader drops that \r.
 			return
 		}
-		fields, err := csv.NewReader(strings.NewReader(string(appendCSVText(nil, []byte(text))))).Read()
+		fields, err := csv.NewReader(strings.NewReader(string(appendCSVText(nil, []byte(text), true)))).Read()
 		if err != nil || len(fields) != 1 || fields[0] != text && fields[0] != "'"+text || formulaStart.MatchString(fields[0]) && !signedNumber.MatchString(text) {
 			t.Errorf("%q is read from CSV as %q, %v", text, fields, err)
 		}
