@@ -15,6 +15,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/tarnstream/tarn/internal/ingest"
@@ -27,6 +28,10 @@ const statusTimeout = time.Minute
 type Client struct {
 	base *url.URL
 	http *http.Client
+
+	mu      sync.Mutex
+	renew   func(context.Context) *Client
+	renewed *Client // The latest that renew returned.
 }
 
 // NewClient returns a client of the node at a URL, or at HOST:PORT.
@@ -43,11 +48,32 @@ func NewClient(server string, login Login) (*Client, error) {
 	if !login.Direct {
 		transport.Proxy = http.ProxyFromEnvironment
 	}
-	return &Client{base, &http.Client{Transport: signer{transport, base, login}}}, nil
+	return &Client{base: base, http: &http.Client{Transport: signer{transport, base, login}}}, nil
+}
+
+// Follow makes the client outlast its node's restarts. Before each request it calls renew, never twice at once,
+// which returns a client to use from then on, or nil if nothing has changed.
+func (c *Client) Follow(renew func(context.Context) *Client) { c.renew = renew }
+
+func (c *Client) current(ctx context.Context) *Client {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.renew == nil {
+		return c
+	}
+	if next := c.renew(ctx); next != nil {
+		cmp.Or(c.renewed, c).http.CloseIdleConnections()
+		c.renewed = next
+	}
+	return cmp.Or(c.renewed, c)
 }
 
 // Close drops the client's idle connections.
-func (c *Client) Close() { c.http.CloseIdleConnections() }
+func (c *Client) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	cmp.Or(c.renewed, c).http.CloseIdleConnections()
+}
 
 // Status returns the state of every pipeline and table.
 func (c *Client) Status(ctx context.Context) (ingest.Status, error) {
@@ -84,6 +110,7 @@ func (c *Client) open(ctx context.Context, method, path string, body any) (io.Re
 
 // send sends body, unless it is nil, and returns the answer if it is not a refusal. The path may have a query string.
 func (c *Client) send(ctx context.Context, method, path string, body any, header http.Header) (*http.Response, error) {
+	c = c.current(ctx)
 	var payload bytes.Buffer
 	if body != nil {
 		if err := json.NewEncoder(&payload).Encode(body); err != nil {

@@ -15,7 +15,7 @@ import (
 // NewLocalClient returns a client that calls a handler in this process, as an admin. A call
 // returns only once the handler has, so that what the handler uses can then be closed.
 func NewLocalClient(handler http.Handler) *Client {
-	return &Client{&url.URL{Scheme: "http", Host: "localhost", Path: "/"}, &http.Client{Transport: localTransport{handler}}}
+	return &Client{base: &url.URL{Scheme: "http", Host: "localhost", Path: "/"}, http: &http.Client{Transport: localTransport{handler}}}
 }
 
 // localTransport streams a handler's response through a pipe.

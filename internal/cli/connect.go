@@ -46,13 +46,20 @@ func (g *globals) find(cmd *cobra.Command) (_ *api.Client, cfg config.Config, er
 			return nil, cfg, err
 		}
 	}
-	login, err := g.login(cfg.DataDir)
+	var owner node.Owner
+	if cfg.DataDir != "" {
+		owner = node.FindOwner(cfg.DataDir)
+	}
+	login, err := g.login(cfg.DataDir, owner)
 	if err != nil {
 		return nil, cfg, usageError(err)
 	}
 	client, err := api.NewClient(url, login)
 	if err != nil {
 		return nil, cfg, usageError(err)
+	}
+	if cfg.DataDir != "" {
+		client.Follow(g.renewer(cfg.DataDir, owner))
 	}
 	if client.ExposesCredentials() {
 		cmd.PrintErrln("The credentials cross the network without TLS; give the node a certificate, and write https://.")
