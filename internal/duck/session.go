@@ -148,7 +148,7 @@ func (s *Session) Bind(name string, t Table) error {
 	if err != nil {
 		return err
 	}
-	bound.name = name
+	bound.name = cmp.Or(t.Label, name)
 	s.db.bindings.Store(v.slot, bound)
 	s.bound = append(s.bound, v.slot)
 

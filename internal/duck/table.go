@@ -17,6 +17,7 @@ type Table struct {
 	Schema   *arrow.Schema // Every field has an id.
 	Files    []File
 	Segments []Segment
+	Label    string // What a plan calls it, if not by its name.
 }
 
 // File is a local Parquet file, whose columns are found by field id.

@@ -9,12 +9,13 @@ import (
 
 // Part is a bound table within a union.
 type Part struct {
-	Name string
+	Name  string
+	Label string // Its rows' value in the last column.
 	// Columns has the part's name for each of the union's columns but the last, or "" if it lacks that.
 	Columns []string
 }
 
-// BindUnion gives a name to the rows of some bound tables, until Release. The schema's last column is the name of a row's part.
+// BindUnion gives a name to the rows of some bound tables, until Release. The schema's last column is the label of a row's part.
 func (s *Session) BindUnion(name string, schema *arrow.Schema, parts []Part) error {
 	names, branches := ColumnNames(schema), make([]string, len(parts))
 	for i, part := range parts {
@@ -22,7 +23,7 @@ func (s *Session) BindUnion(name string, schema *arrow.Schema, parts []Part) err
 		for j, f := range schema.Fields() {
 			value := "NULL"
 			if j == len(part.Columns) {
-				value = quoteText(part.Name)
+				value = quoteText(part.Label)
 			} else if part.Columns[j] != "" {
 				value = "part." + quoteName(part.Columns[j])
 			}

@@ -66,6 +66,10 @@ type statement struct {
 	// references are all the places where it may read a table, and tables the name at each.
 	references []duck.Node
 	tables     []string
+	// system has the names that bindSystem took out of tables.
+	system []string
+	// derived has the folded names that stand for anything but a table with its own columns: subqueries, WITH queries and the like.
+	derived []string
 	// describes is true if only its columns are wanted.
 	describes bool
 }
@@ -141,6 +145,9 @@ func (c *checker) checkNode(node duck.Node, visible *scope) error {
 		return errorf(NotAllowed, "the function %s is not allowed", name)
 	}
 	kind := duck.Member[string](node, "type")
+	if name := rangeName(node); name != "" && node["class"] == nil && (kind != "BASE_TABLE" || len(list(node, "column_name_alias")) > 0) {
+		c.derived = append(c.derived, name)
+	}
 	switch {
 	case kind == "FUNCTION":
 		if identity(node) != c.tableFunction {
@@ -172,9 +179,19 @@ func (c *checker) checkNode(node duck.Node, visible *scope) error {
 	return errorf(NotAllowed, "%s is not allowed; a query can only read", strings.TrimSuffix(kind, "_QUERY_NODE"))
 }
 
+// rangeName returns the folded name that qualifies the columns of something in FROM, or "".
+func rangeName(node duck.Node) string {
+	name := duck.Member[string](node, "alias")
+	if path := duck.QualifiedName(node); name == "" && len(path) > 0 {
+		name = path[len(path)-1]
+	}
+	return duck.Fold(name)
+}
+
 func (c *checker) checkTable(node duck.Node, visible *scope) error {
 	switch path := duck.QualifiedName(node); {
 	case len(path) == 1 && visible.has(path[0]):
+		c.derived = append(c.derived, rangeName(node))
 	case len(path) == 1 || len(path) == 2 && duck.Fold(path[0]) == Namespace || isSystemPath(path):
 		c.references, c.tables = append(c.references, node), append(c.tables, path[len(path)-1])
 	default: // A system table or a file, but most often a topic.

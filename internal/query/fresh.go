@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/table"
 )
 
@@ -93,13 +91,19 @@ type tellable interface {
 func (e *Engine) view(ctx context.Context, p *pinned, r Request, name, shown string) (v *table.View, err error) {
 	if at := r.Variables.AsOf; at.IsZero() {
 		v, err = e.tables.View(ctx, name)
-	} else if v, err = e.tables.ViewAt(ctx, name, at); errors.As(err, new(lake.TooEarly)) {
-		return nil, errorf(Invalid, "table %q cannot be read as of %s: %v", shown, at.UTC().Format(time.RFC3339Nano), err)
+	} else {
+		v, err = e.tables.ViewAt(ctx, name, at)
 	}
 	// While the query waited for its slot, the table may have dropped what it had not committed, to read it again.
 	stale := func() bool { return err == nil && r.Variables.WaitForLatest && v.FreshAsOf.Before(p.since) }
 	if stale() {
+		if err := e.stepAside(p.ticket); err != nil {
+			return nil, err
+		}
 		if err := e.catchUp(ctx, r, shown, []string{name}); err != nil {
+			return nil, err
+		}
+		if err := e.takeSlot(ctx, p.ticket); err != nil {
 			return nil, err
 		}
 		if v, err = e.tables.View(ctx, name); stale() {

@@ -112,6 +112,9 @@ func TestFreshnessAndWaiting(t *testing.T) {
 	waiter = begin(admin, "FROM old", "old")
 	l.answers <- nil
 	<-l.asked
+	if load := engine.Load(); load.Running != 0 || len(engine.slots) != 0 {
+		t.Errorf("the second wait holds a slot: %+v", load)
+	}
 	l.answers <- nil
 	fails(<-waiter, Busy, "being loaded again")
 

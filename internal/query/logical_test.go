@@ -1,14 +1,17 @@
 package query
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tarnstream/tarn/internal/access"
+	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/record"
 	"github.com/tarnstream/tarn/internal/table"
 )
@@ -80,6 +83,9 @@ func TestReadersSeeOnlyTheirTables(t *testing.T) {
 	}
 	for _, c := range [][2]string{
 		{"SELECT count(id) FROM orders", "[[2]] [orders]"},
+		{"SELECT _table_ FROM orders ORDER BY id", "[[orders_us] [orders]] [orders]"},
+		{"SELECT count(id) FROM orders WHERE _table_ = 'orders_eu'", "[[0]] [orders]"},
+		{"SELECT count(id) FROM orders WHERE _table_ = 'orders'", "[[1]] [orders]"},
 		{"FROM orders_eu", `table "orders_eu" does not exist; did you mean "orders_us"?`},
 		{"FROM orders, orders_eu", `table "orders_eu" does not exist; did you mean "orders_us"?`},
 		{"FROM notes", `table "notes" does not exist; the tables are early, orders, orders_us`},
@@ -88,6 +94,11 @@ func TestReadersSeeOnlyTheirTables(t *testing.T) {
 	} {
 		if got := ask(reader, c[0]); got != c[1] {
 			t.Errorf("%s:\n got %s\nwant %s", c[0], got, c[1])
+		}
+	}
+	for _, explain := range []string{"EXPLAIN", "EXPLAIN ANALYZE"} {
+		if got := ask(reader, explain+" FROM orders WHERE id > 0"); strings.Contains(got, "orders_eu") || !strings.Contains(got, "orders_us") {
+			t.Errorf("%s gave %s", explain, got)
 		}
 	}
 	if got := ask(nil, "FROM orders"); !strings.Contains(got, "there are no tables") {
@@ -146,4 +157,30 @@ func TestLogicalTablesAreValidated(t *testing.T) {
 			t.Errorf("%v: got %v, want %q", tables, err, want)
 		}
 	}
+}
+
+// history is tables that never change, and cannot be read before a time.
+type history struct {
+	*fixture
+	since map[string]lake.TooEarly
+}
+
+func (h history) ViewAt(ctx context.Context, name string, at time.Time) (*table.View, error) {
+	if at.Before(h.since[name].Earliest) {
+		return nil, h.since[name]
+	}
+	return h.View(ctx, name)
+}
+
+func TestAsOfLeavesOutYoungerParts(t *testing.T) {
+	f := regionalOrders(t)
+	year := func(n int) time.Time { return time.Date(n, 1, 1, 0, 0, 0, 0, time.UTC) }
+	since := map[string]lake.TooEarly{"orders_us": {Earliest: year(2024)}, "orders_eu": {Earliest: year(2022)}}
+	f.Tables = history{f, since}
+	f.expect("SET asOf = '2025-01-01'; SELECT count(*) FROM orders", "[[2]]")
+	f.expect("SET asOf = '2023-01-01'; SELECT id FROM orders WHERE id > 0", "[[5000000000]]")
+	f.refuse("SET asOf = '2023-01-01'; FROM orders, orders_us", Invalid, `table "orders_us" cannot be read as of 2023`)
+	f.refuse("SET asOf = '2021-01-01'; FROM orders", Invalid, "first commit; the earliest time possible is 2022")
+	since["orders_us"] = lake.TooEarly{Earliest: year(2024), Expired: true}
+	f.refuse("SET asOf = '2023-01-01'; FROM orders", Invalid, "have expired")
 }

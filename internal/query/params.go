@@ -33,8 +33,10 @@ type template struct {
 type place struct {
 	start, end, param int
 	// list is where the ANY or ALL of ANY($1) starts, or 0.
-	list    int
-	afterIn bool
+	list int
+	// unnested is true in ANY(SELECT unnest($1)), as DuckDB writes that.
+	unnested bool
+	afterIn  bool
 }
 
 type use struct {
@@ -50,7 +52,7 @@ func newTemplate(sql string, params []Param, describes bool) (*template, error) 
 	t := &template{text: sql, hasValues: !describes}
 	count := 0
 	if strings.ContainsAny(sql, "$?") {
-		var beforeLast, last token
+		var before [5]token // Nearest first.
 		for tok := range tokens(sql) {
 			if tok.kind == paramToken {
 				n, err := strconv.Atoi(tok.text[1:])
@@ -60,16 +62,14 @@ func newTemplate(sql string, params []Param, describes bool) (*template, error) 
 				if err != nil || n < 1 || n > MaxParams {
 					return nil, errorf(Invalid, "parameters go from $1 to $%d", MaxParams)
 				}
-				p := place{start: tok.start, end: tok.end(), param: n - 1, afterIn: last.is("in")}
-				if last.is("(") && (beforeLast.is("any") || beforeLast.is("all")) && firstTokens(sql[p.end:], 1)[0].is(")") {
-					p.list = beforeLast.start
-				}
+				p := place{start: tok.start, end: tok.end(), param: n - 1, afterIn: before[0].is("in")}
+				p.list, p.unnested = listAround(before, sql[p.end:])
 				t.places, count = append(t.places, p), max(count, n)
 			}
 			if tok.text == "$" {
 				return nil, errorf(Invalid, "the query has a named parameter; write parameters as $1, $2 or ?")
 			}
-			beforeLast, last = last, tok
+			before = [5]token{tok, before[0], before[1], before[2], before[3]}
 		}
 	}
 	if !describes && len(params) < count || len(params) > 0 && count == 0 {
@@ -85,6 +85,21 @@ func newTemplate(sql string, params []Param, describes bool) (*template, error) 
 	}
 	_, t.numbers = t.spell(spelling{})
 	return t, nil
+}
+
+// listAround returns a place's list and unnested, from the tokens before it and the text after.
+func listAround(before [5]token, after string) (list int, unnested bool) {
+	if !before[0].is("(") {
+		return 0, false
+	}
+	word, next := before[1], firstTokens(after, 2)
+	if unnested = word.is("unnest") && before[2].is("select") && before[3].is("(") && next[1].is(")"); unnested {
+		word = before[4]
+	}
+	if (word.is("any") || word.is("all")) && next[0].is(")") {
+		return word.start, unnested
+	}
+	return 0, false
 }
 
 // sql returns the statement with a cast around each parameter that has a type.
@@ -126,6 +141,9 @@ func (t *template) spell(how spelling) (_ string, numbers []int) {
 			value = "(SELECT unnest(CAST(" + value + " AS " + typ + ")))"
 		case typ != "":
 			value = "CAST(" + value + " AS " + typ + ")"
+		case how.elements && p.unnested:
+			sql.WriteString(t.text[at:p.list] + "((")
+			at = p.start
 		case how.elements && p.list > 0:
 			sql.WriteString(t.text[at:p.list])
 			at = p.list + len("any")

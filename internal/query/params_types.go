@@ -20,6 +20,9 @@ var standIns = map[string][2]string{
 	"FLOAT": {"0.25", "1"}, "DOUBLE": {"0.25", "1"}, "DECIMAL": {"0.25", "1"}, "BOOLEAN": {"true", "false"},
 	"VARCHAR": {"year", "epoch"}, "INTERVAL": {"1 day", "1 hour"},
 	"DATE": {"2000-01-01", "2000-01-02"}, "TIMESTAMP": {"2000-01-01", "2000-01-02"}, "TIMESTAMPTZ": {"2000-01-01", "2000-01-02"},
+	"UTINYINT": {"1", "2"}, "USMALLINT": {"1", "2"}, "UINTEGER": {"1", "2"}, "UBIGINT": {"1", "2"}, "UHUGEINT": {"1", "2"},
+	"JSON": {"1", "2"}, "BLOB": {"1", "2"}, "TIME": {"01:00:00", "02:00:00"}, "TIMETZ": {"01:00:00", "02:00:00"},
+	"UUID": {"00000000-0000-0000-0000-000000000001", "00000000-0000-0000-0000-000000000002"},
 }
 
 // standIn returns the first or second value of a type, or "".

@@ -2,6 +2,7 @@ package query
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -18,6 +19,7 @@ type pinned struct {
 	stats    Stats
 	releases []func()
 	since    time.Time // When the query came.
+	ticket   *ticket
 	views    int
 }
 
@@ -41,10 +43,8 @@ func (e *Engine) pin(ctx context.Context, p *pinned, session *duck.Session, s *s
 	if err != nil {
 		return err
 	}
-	for _, source := range sources {
-		if source.view, err = e.view(ctx, p, r, source.name, source.shown); err != nil {
-			return err
-		}
+	if sources, err = e.openSources(ctx, p, r, relations, sources); err != nil {
+		return err
 	}
 	for _, relation := range relations {
 		p.stats.Tables = append(p.stats.Tables, relation.name)
@@ -53,6 +53,38 @@ func (e *Engine) pin(ctx context.Context, p *pinned, session *duck.Session, s *s
 		}
 	}
 	return s.translate(session, relations, func() error { return p.bind(ctx, session, s, relations, sources) })
+}
+
+// openSources gives sources their views. It takes out those that did not exist at the request's time, unless a relation has no others.
+func (e *Engine) openSources(ctx context.Context, p *pinned, r Request, relations []*relation, sources []*source) (_ []*source, err error) {
+	unborn := map[*source]lake.TooEarly{}
+	for _, source := range sources {
+		source.view, err = e.view(ctx, p, r, source.name, source.shown)
+		if early, ok := errors.AsType[lake.TooEarly](err); ok && early.Expired {
+			return nil, tooEarly(source.shown, r, early)
+		} else if ok {
+			unborn[source] = early
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	absent := func(s *source) bool { return s.view == nil }
+	for _, relation := range relations {
+		var first lake.TooEarly
+		for _, part := range relation.parts {
+			if at := unborn[part].Earliest; !at.IsZero() && (first.Earliest.IsZero() || at.Before(first.Earliest)) {
+				first.Earliest = at
+			}
+		}
+		if relation.parts = slices.DeleteFunc(relation.parts, absent); len(relation.parts) == 0 {
+			return nil, tooEarly(relation.name, r, first)
+		}
+	}
+	return slices.DeleteFunc(sources, absent), nil
+}
+
+func tooEarly(name string, r Request, cause lake.TooEarly) error {
+	return errorf(Invalid, "table %q cannot be read as of %s: %v", name, r.Variables.AsOf.UTC().Format(time.RFC3339Nano), cause)
 }
 
 func (p *pinned) bind(ctx context.Context, session *duck.Session, s *statement, relations []*relation, sources []*source) (err error) {
@@ -68,6 +100,7 @@ func (p *pinned) bind(ctx context.Context, session *duck.Session, s *statement, 
 			t, err = p.read(ctx, s, source)
 		}
 		if err == nil {
+			t.Label = source.shown
 			err = session.Bind(source.name, t)
 		}
 		if err != nil {

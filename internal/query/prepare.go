@@ -28,7 +28,7 @@ func (c *Cursor) prepare(r Request) (q prepared, err error) {
 	if err != nil {
 		return q, err
 	}
-	pinned := &pinned{since: c.since}
+	pinned := &pinned{since: c.since, ticket: c.ticket}
 	c.releases = append(c.releases, pinned.release, session.Release)
 	if err := session.HandTo(c.user, r.User.Sees); err != nil {
 		return q, err

@@ -82,6 +82,7 @@ func (e *Engine) bindSystem(ctx context.Context, session *duck.Session, s *state
 		if err != nil {
 			return err
 		}
+		s.system = append(s.system, s.tables[i])
 		s.tables, s.references = slices.Delete(s.tables, i, i+1), slices.Delete(s.references, i, i+1)
 	}
 	return nil

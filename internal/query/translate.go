@@ -13,18 +13,7 @@ import (
 // translate puts Pinot's functions into DuckDB's terms, first in the
 // tree, from which bind picks files, and then in s.sql.
 func (s *statement) translate(session *duck.Session, relations []*relation, bind func() error) error {
-	var columns []map[string]arrow.Field
-	t := &pinot.Translator{Session: session, Column: func(name string) (integer, time bool) {
-		for _, relation := range relations[len(columns):] {
-			columns = append(columns, columnsByName(relation.schema))
-		}
-		for _, byName := range columns {
-			if f, ok := byName[name]; ok {
-				integer, time = integer || arrow.IsInteger(f.Type.ID()), time || f.Type.ID() == arrow.TIMESTAMP || f.Type.ID() == arrow.DATE32
-			}
-		}
-		return integer, time
-	}}
+	t := &pinot.Translator{Session: session, Column: s.columnKinds(relations)}
 	translate := func() error {
 		err := t.Translate(s.root)
 		if _, ok := errors.AsType[*pinot.Error](err); ok {
@@ -53,6 +42,36 @@ func (s *statement) translate(session *duck.Session, relations []*relation, bind
 	return s.rewrite(session)
 }
 
+// columnKinds returns a pinot.Translator's Column. A qualifier counts only if it means a table wherever it is defined.
+func (s *statement) columnKinds(relations []*relation) func(qualifier, name string) (integer, time bool) {
+	var columns []map[string]arrow.Field
+	var qualified map[string][]int // The relations that each qualifier may mean.
+	return func(qualifier, name string) (integer, time bool) {
+		if qualified == nil {
+			qualified = map[string][]int{}
+			for i, relation := range relations {
+				columns = append(columns, columnsByName(relation.schema))
+				same := sameName(relation.name)
+				for j, reference := range s.references {
+					if same(s.tables[j]) {
+						qualified[rangeName(reference)] = append(qualified[rangeName(reference)], i)
+					}
+				}
+			}
+			for _, other := range s.derived {
+				delete(qualified, other)
+			}
+		}
+		only := qualified[qualifier]
+		for i, byName := range columns {
+			if f, ok := byName[name]; ok && (only == nil || slices.Contains(only, i)) {
+				integer, time = integer || arrow.IsInteger(f.Type.ID()), time || f.Type.ID() == arrow.TIMESTAMP || f.Type.ID() == arrow.DATE32
+			}
+		}
+		return integer, time
+	}
+}
+
 // rewrite makes the text say what the tree does. It is the text that runs, so that is checked too.
 func (s *statement) rewrite(session *duck.Session) error {
 	sql, err := session.Deparse(s.root)
@@ -63,7 +82,7 @@ func (s *statement) rewrite(session *duck.Session) error {
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(again.tables, func(name string) bool { return !slices.Contains(s.tables, name) }) {
+	if slices.ContainsFunc(again.tables, func(name string) bool { return !slices.Contains(s.tables, name) && !slices.Contains(s.system, name) }) {
 		return errorf(NotAllowed, "the query reads other tables once Pinot's functions are translated; use DuckDB's functions")
 	}
 	s.sql = sql

@@ -213,3 +213,20 @@ func BenchmarkPinotFunctions(b *testing.B) {
 		})
 	}
 }
+
+func TestANameOfTwoTypesIsNotGuessed(t *testing.T) {
+	f := newFixture(t, Settings{})
+	f.fill("events", `[{"id": 1, "ts": 7200000}]`, field(1, "id", record.Long), field(2, "ts", record.Long))
+	f.fill("orders", `[{"id": 1, "ts": "2024-01-07T04:00:00"}]`, field(1, "id", record.Long), field(2, "ts", record.Timestamp))
+	for _, sql := range []string{
+		`SELECT hour(e.ts), date_trunc('day', o.ts), dayofweek(o.ts) FROM events e JOIN orders o USING (id)`,
+		`SELECT hour(Events.ts), date_trunc('day', orders.ts), dayofweek(orders.ts) FROM events, tarn.orders`,
+		`SELECT (SELECT hour(e.ts) FROM events e), date_trunc('day', ts), dayofweek(ts) FROM orders`,
+		`SELECT hour(e.ts), date_trunc('day', o.ts), dayofweek(o.ts) FROM events e, (FROM orders) o WHERE EXISTS (FROM events o)`,
+		`WITH o AS (FROM orders) SELECT hour(e.ts), date_trunc('day', o.ts), dayofweek(o.ts) FROM events e, o WHERE EXISTS (FROM events o)`,
+	} {
+		f.expect(sql, "[[2 2024-01-07T00:00:00 0]]")
+	}
+	f.expect(`SELECT ts::TIMESTAMP FROM events WHERE EXISTS (FROM orders)`, "[[1970-01-01T02:00:00]]")
+	f.expect(`SELECT table_name FROM information_schema.tables WHERE regexp_like(table_name, '^o')`, "[[orders]]")
+}

@@ -108,7 +108,7 @@ func (r *relation) within(part int, c lake.Condition) lake.Condition {
 		c.Field = f
 		return c
 	case record.FieldID(c.Field) == r.schema.NumFields():
-		named := c.Value == r.parts[part].name
+		named := c.Value == r.label(r.parts[part])
 		met = (c.Test != lake.Equal || named) && (c.Test != lake.NotEqual || !named)
 	case !ok:
 		met = c.Test == lake.IsNull
@@ -129,11 +129,19 @@ func sameValues(t, wider arrow.DataType) bool {
 	return t.ID() == wider.ID() && !arrow.IsNested(t.ID()) && scale == widerScale
 }
 
+// label is a part's value in partColumn. One that the user does not see goes by the name of this relation, whatever others it is in.
+func (r *relation) label(part *source) string {
+	if part.shown != part.name {
+		return r.name
+	}
+	return part.name
+}
+
 // bindUnion must follow the binding of the parts.
 func (r *relation) bindUnion(session *duck.Session) error {
 	parts := make([]duck.Part, len(r.parts))
 	for i, part := range r.parts {
-		parts[i] = duck.Part{Name: part.name, Columns: make([]string, r.schema.NumFields()-1)}
+		parts[i] = duck.Part{Name: part.name, Label: r.label(part), Columns: make([]string, r.schema.NumFields()-1)}
 		names := duck.ColumnNames(part.view.Schema)
 		for at, j := range r.origins[i] {
 			parts[i].Columns[at] = names[j]

@@ -47,16 +47,22 @@ func (c *call) numeric(i int) bool {
 	return isNumber(c.args[i]) || c.translator.looksNumeric(c.args[i]) && c.translator.guess()
 }
 
-func (t *Translator) looksNumeric(tree any) bool {
+// looksNumeric is false for a name that may be a time too.
+func (t *Translator) looksNumeric(tree any) bool { return t.isNumeric(tree, false) }
+
+// mayBeNumeric is for a translation that goes on to test the type.
+func (t *Translator) mayBeNumeric(tree any) bool { return t.isNumeric(tree, true) }
+
+func (t *Translator) isNumeric(tree any, orTime bool) bool {
 	node, _ := tree.(duck.Node)
 	switch node["function_name"] {
 	case "+", "-", "*", "/", "//", "min", "max":
 		args, _ := arguments(node)
-		return !slices.ContainsFunc(args, func(arg any) bool { return !t.looksNumeric(arg) })
+		return !slices.ContainsFunc(args, func(arg any) bool { return !t.isNumeric(arg, orTime) })
 	}
-	column, _ := t.Column(columnName(node))
+	whole, time := t.column(node)
 	castTo := castType(node)
-	return column || isNumber(node) || castTo == "long" || castTo == "bigint"
+	return whole && (orTime || !time) || isNumber(node) || castTo == "long" || castTo == "bigint"
 }
 
 var sqlTypes = map[string]string{

@@ -65,7 +65,7 @@ func (t *Translator) cast(node duck.Node) string {
 		return ""
 	}
 	switch to := castType(node); {
-	case to == "timestamp" && len(duck.Member[[]any](node["type_expr"], "children")) == 0 && t.looksNumeric(node["child"]):
+	case to == "timestamp" && len(duck.Member[[]any](node["type_expr"], "children")) == 0 && t.mayBeNumeric(node["child"]):
 		return "CASE WHEN typeof(a0) IN ('INTEGER', 'BIGINT') THEN epoch_ms(a0::BIGINT) ELSE a0::TIMESTAMP END"
 	case (to == "long" || to == "bigint") && t.looksLikeTime(node["child"]):
 		return byType(0, "epoch_ms(a0::TIMESTAMPTZ)", "epoch_ms(a0::TIMESTAMP)", "a0::BIGINT", "a0::BIGINT")
@@ -84,7 +84,7 @@ func byType(i int, zoned, time, fraction, other string) string {
 }
 
 func (t *Translator) looksLikeTime(node any) bool {
-	_, time := t.Column(columnName(node))
+	_, time := t.column(node)
 	return time
 }
 

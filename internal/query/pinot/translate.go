@@ -45,8 +45,8 @@ func Inputs(node duck.Node) (trees []any, translated bool) {
 // Translator changes the tree of one statement in place. Its tables and comparisons keep their nodes.
 type Translator struct {
 	Session *duck.Session
-	// Column says whether any of the query's tables has an integer of a folded name, and whether any has a date or timestamp.
-	Column func(name string) (integer, time bool)
+	// Column says whether any table that a qualifier may mean has an integer of a folded name, and whether any has a date or timestamp.
+	Column func(qualifier, name string) (integer, time bool)
 	// Guess trusts Column, although an alias may hide the column. Set it only for a query that does not bind otherwise.
 	Guess bool
 
@@ -279,6 +279,15 @@ func columnName(node any) string {
 	}
 	name, _ := path[len(path)-1].(string)
 	return duck.Fold(name)
+}
+
+// column is Column, for a node.
+func (t *Translator) column(node any) (integer, time bool) {
+	qualifier := ""
+	if path := duck.Member[[]any](node, "column_names"); len(path) > 1 {
+		qualifier, _ = path[len(path)-2].(string)
+	}
+	return t.Column(duck.Fold(qualifier), columnName(node))
 }
 
 // literal returns the text of a literal of a kind, or "".
