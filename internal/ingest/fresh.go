@@ -25,14 +25,6 @@ type mark struct {
 	source.Ends
 }
 
-func markOf(at time.Time, topic source.Topic, ranges []source.Range) mark {
-	m := mark{at, source.Ends{Topic: topic}}
-	for _, r := range ranges {
-		m.Offsets = append(m.Offsets, r.End)
-	}
-	return m
-}
-
 // of reports whether the mark is in the log that a ledger counts.
 func (m *mark) of(l *commit.Ledger) bool { return m.ID == "" || l.TopicID == "" || m.ID == l.TopicID }
 

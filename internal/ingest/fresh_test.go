@@ -121,6 +121,9 @@ func TestWaitersShareOnlyALaterQuestion(t *testing.T) {
 	atSite(t, 1, func(s *site) {
 		const delay, waiters = 10 * time.Millisecond, 20
 		in, log := s.startSlow(delay)
+		time.Sleep(delay) // The load asks too.
+		synctest.Wait()
+		log.asked.Store(0)
 		results := make(chan time.Duration)
 		wait := func() {
 			took, err := s.catchUp(in, topic)
@@ -143,6 +146,34 @@ func TestWaitersShareOnlyALaterQuestion(t *testing.T) {
 		if n := log.asked.Load(); n != 2 {
 			s.t.Errorf("the source was asked %d times", n)
 		}
+	})
+}
+
+func TestCatchUpWaitsForAnOpenTransaction(t *testing.T) {
+	atSite(t, 1, func(s *site) {
+		s.sendNumbers(0, 1)
+		in, _ := s.startSlow(0)
+		s.caughtUp(in, topic)
+		before := time.Now()
+		s.change(0, func(p *logPartition) { p.open = 2 })
+		s.staysBehind(in, topic, time.Minute, "is 2 offsets behind", "transaction is open in partition 0 from offset 1")
+		s.expectFresh(in, topic, before, false)
+		time.AfterFunc(5*time.Second, func() {
+			s.change(0, func(p *logPartition) { p.open = 0 })
+			s.sendNumbers(1, 3)
+		})
+		if took, err := s.catchUp(in, topic); err != nil || took != 5*time.Second {
+			t.Fatalf("%v after %s", err, took)
+		}
+	})
+}
+
+func TestATableThatStartsBehindAnOpenTransactionIsNotFresh(t *testing.T) {
+	atSite(t, 1, func(s *site) {
+		s.sendNumbers(0, 1)
+		s.change(0, func(p *logPartition) { p.open = 2 })
+		in, _ := s.startSlow(0)
+		s.expectFresh(in, topic, time.Time{}, false)
 	})
 }
 

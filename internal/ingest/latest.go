@@ -204,7 +204,7 @@ func (t *tableRun) ask(ctx context.Context) mark {
 		t.notice(m.Topic)
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		for i, end := range m.Offsets {
+		for i, end := range m.Stable {
 			t.progressOf(i).end = end
 		}
 	}
@@ -243,11 +243,23 @@ func (t *tableRun) catchUp(ctx context.Context) error {
 				why = "it is loading"
 			} else if cause != "" {
 				why = "it is stuck"
+			} else if i := t.heldBack(&m); i >= 0 {
+				why = fmt.Sprintf("a producer's transaction is open in partition %d from offset %d, and hides all that follows until it ends", i, m.Stable[i])
 			}
 			return t.behind(&m, why, cause)
 		}
 	}
 	return err
+}
+
+// heldBack returns a partition in which the table stands at a transaction that was open at a mark, or -1.
+func (t *tableRun) heldBack(m *mark) int {
+	for i, p := range t.status().Partitions {
+		if i < len(m.Stable) && m.Stable[i] < m.Offsets[i] && p.NextOffset == m.Stable[i] {
+			return i
+		}
+	}
+	return -1
 }
 
 // latestMark asks until the source answers.

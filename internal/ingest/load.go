@@ -100,7 +100,8 @@ func (t *tableRun) attach(ctx context.Context) (*writer, error) {
 	if history := t.Table.Mode == History; history != w.committed.History && (w.committed.Kind != cdc.Unknown || w.committed.History) {
 		return nil, failure.Fatalf("table.mode is not the one that the table was made with; restore the setting, or run: tarn reingest %s", t.name)
 	}
-	asked := time.Now()
+	// Before the survey, so that a run which stops at the survey's ends reaches it.
+	first := mark{time.Now(), t.pipeline.source.Ends(ctx, []string{t.topic})[0]}
 	log, err := t.survey(ctx, w)
 	if err != nil {
 		return nil, err
@@ -115,7 +116,9 @@ func (t *tableRun) attach(ctx context.Context) (*writer, error) {
 	if err := t.checkGaps(&w.ledger, log); err != nil {
 		return nil, err
 	}
-	w.aim(markOf(asked, source.Topic{ID: log.topicID}, log.ranges))
+	if first.Err == nil && first.ID == log.topicID {
+		w.aim(first)
+	}
 	if w.retention, err = t.pipeline.source.TombstoneRetention(ctx, t.topic); failure.ClassOf(err) == failure.Retriable {
 		return nil, err
 	} else if err != nil {

@@ -30,6 +30,7 @@ type logPartition struct {
 	source.Range
 	messages []record.Message
 	markers  []int64
+	open     int64 // The offsets past End, behind an open transaction.
 }
 
 const topic = "t"
@@ -111,7 +112,7 @@ func (l *memoryLog) Ends(context.Context, []string) []source.Ends {
 	defer l.mu.Unlock()
 	ends := source.Ends{Topic: source.Topic{Name: topic, ID: l.id, Partitions: int32(len(l.partitions))}}
 	for _, p := range l.partitions {
-		ends.Offsets = append(ends.Offsets, p.End)
+		ends.Offsets, ends.Stable = append(ends.Offsets, p.End+p.open), append(ends.Stable, p.End)
 	}
 	return []source.Ends{ends}
 }

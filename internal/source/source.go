@@ -27,11 +27,14 @@ type Range struct {
 	End   int64 `json:"end"`
 }
 
-// Ends is where a reader of committed records stops in each partition of a topic, or why that is not known.
+// Ends is where each partition of a topic ends, or why that is not known.
 type Ends struct {
 	Topic
+	// Offsets are past every write that was acknowledged.
 	Offsets []int64
-	Err     error
+	// Stable is where a reader of committed records stopped just afterwards: before Offsets only if a transaction was open.
+	Stable []int64
+	Err    error
 }
 
 // Position is a reader's place in a partition.

@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -11,7 +12,9 @@ import (
 	"github.com/tarnstream/tarn/internal/source"
 )
 
-// Ends returns the last stable offsets of each topic in turn. However many they are, it asks each leader once, and all at once.
+const readUncommitted = 0
+
+// Ends returns the high watermarks and last stable offsets of each topic in turn. However many they are, it asks each leader twice, and all at once.
 func (c *Client) Ends(ctx context.Context, topics []string) []source.Ends {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -26,27 +29,34 @@ func (c *Client) Ends(ctx context.Context, topics []string) []source.Ends {
 		if byName[name] = ends; ends.Err == nil {
 			ends.Topic = source.Topic{Name: name, ID: formatID(topic.TopicID), Partitions: int32(len(topic.Partitions))}
 			ends.Offsets, ends.Err = askEnds(requests, name, topic.Partitions)
+			ends.Stable = slices.Clone(ends.Offsets)
 		}
 	}
 	var mu sync.Mutex
 	var asking sync.WaitGroup
 	for leader, request := range requests {
 		asking.Go(func() {
-			response, err := c.kgo.Broker(int(leader)).RetriableRequest(ctx, request)
-			mu.Lock()
-			defer mu.Unlock()
-			if err == nil {
-				takeEnds(byName, response.(*kmsg.ListOffsetsResponse))
-				return
-			}
-			for _, t := range request.Topics {
-				byName[t.Topic].Err = err
+			for _, level := range []int8{readUncommitted, readCommitted} {
+				asked := *request
+				asked.IsolationLevel = level
+				response, err := c.kgo.Broker(int(leader)).RetriableRequest(ctx, &asked)
+				mu.Lock()
+				if err == nil {
+					takeEnds(byName, response.(*kmsg.ListOffsetsResponse), level)
+				} else {
+					for _, t := range request.Topics {
+						byName[t.Topic].Err = err
+					}
+				}
+				if mu.Unlock(); err != nil {
+					return
+				}
 			}
 		})
 	}
 	asking.Wait()
 	for i := range all {
-		for _, offset := range all[i].Offsets {
+		for _, offset := range slices.Concat(all[i].Offsets, all[i].Stable) {
 			if offset < 0 && all[i].Err == nil {
 				all[i].Err = kerr.OffsetNotAvailable
 			}
@@ -71,7 +81,7 @@ func askEnds(requests map[int32]*kmsg.ListOffsetsRequest, topic string, partitio
 		request := requests[p.Leader]
 		if request == nil {
 			request = kmsg.NewPtrListOffsetsRequest()
-			request.IsolationLevel, requests[p.Leader] = readCommitted, request
+			requests[p.Leader] = request
 		}
 		if n := len(request.Topics); n == 0 || request.Topics[n-1].Topic != topic {
 			request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: topic})
@@ -84,13 +94,15 @@ func askEnds(requests map[int32]*kmsg.ListOffsetsRequest, topic string, partitio
 	return offsets, nil
 }
 
-func takeEnds(byName map[string]*source.Ends, response *kmsg.ListOffsetsResponse) {
+func takeEnds(byName map[string]*source.Ends, response *kmsg.ListOffsetsResponse, level int8) {
 	for _, t := range response.Topics {
 		for _, p := range t.Partitions {
 			switch ends, err := byName[t.Topic], kerr.ErrorForCode(p.ErrorCode); {
 			case ends == nil || p.Partition < 0 || int(p.Partition) >= len(ends.Offsets):
 			case err != nil:
 				ends.Err = err
+			case level == readCommitted:
+				ends.Stable[p.Partition] = p.Offset
 			default:
 				ends.Offsets[p.Partition] = p.Offset
 			}

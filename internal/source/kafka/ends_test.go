@@ -30,7 +30,8 @@ func TestEndsOfManyTopics(t *testing.T) {
 		return nil, nil, false
 	})
 	ends := s.client.Ends(t.Context(), []string{"u", "absent", "t"})
-	if !slices.Equal(ends[0].Offsets, []int64{0, 0, 0}) || !slices.Equal(ends[2].Offsets, []int64{3, 1}) || len(ends[2].ID) != 22 || requests.Load() != 2 {
+	if !slices.Equal(ends[0].Offsets, []int64{0, 0, 0}) || !slices.Equal(ends[2].Offsets, []int64{3, 5}) ||
+		!slices.Equal(ends[2].Stable, []int64{3, 1}) || len(ends[2].ID) != 22 || requests.Load() != 4 {
 		t.Errorf("%d requests gave %+v", requests.Load(), ends)
 	}
 	if err := ends[1].Err; err == nil || failure.ClassOf(err) != failure.Retriable {
