@@ -62,7 +62,7 @@ func TestStreamHeadersKeepNamesAsText(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	response, _ = n.ask("POST /query/stream", sqlBody("SELECT 1 AS "+strings.Repeat("a", 3000)))
-	if got := response.Header.Get("X-Tarn-Columns"); got != "" || response.StatusCode != 200 {
+	if got := response.Header.Get("X-Tarn-Columns"); got != "" || response.StatusCode != http.StatusOK {
 		t.Errorf("a long name gave %s and %s", response.Status, got)
 	}
 }

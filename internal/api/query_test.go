@@ -52,7 +52,7 @@ func (n *queryNode) must(err error) {
 }
 
 // open takes "METHOD /path", and headers as "Name: value".
-func (n *queryNode) open(route, body string, headers ...string) *http.Response {
+func (n *queryNode) open(route, body string, headers ...string) opened {
 	n.t.Helper()
 	method, path, _ := strings.Cut(route, " ")
 	request, err := http.NewRequestWithContext(n.t.Context(), method, n.url+path, strings.NewReader(body))
@@ -65,10 +65,13 @@ func (n *queryNode) open(route, body string, headers ...string) *http.Response {
 	response, err := n.client.http.Do(request)
 	n.must(err)
 	n.t.Cleanup(func() { _ = response.Body.Close() })
-	return response
+	return opened{response}
 }
 
-func (n *queryNode) ask(route, body string, headers ...string) (*http.Response, string) {
+// opened is a response whose body is closed when the test ends.
+type opened struct{ *http.Response }
+
+func (n *queryNode) ask(route, body string, headers ...string) (opened, string) {
 	n.t.Helper()
 	response := n.open(route, body, headers...)
 	text, err := io.ReadAll(response.Body)
@@ -192,7 +195,7 @@ func TestQueriesAreListedAndCanceled(t *testing.T) {
 		}
 		missed, _ := n.ask("DELETE "+wrong, "")
 		hit, _ := n.ask("DELETE "+right, "")
-		if missed.StatusCode != 404 || hit.StatusCode != 200 {
+		if missed.StatusCode != http.StatusNotFound || hit.StatusCode != http.StatusOK {
 			t.Fatalf("%s gave %s, and %s gave %s", wrong, missed.Status, right, hit.Status)
 		}
 		if _, err := io.Copy(io.Discard, stream.Body); err != nil || stream.Trailer.Get("X-Pinot-Error-Code") != "503" {

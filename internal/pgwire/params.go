@@ -137,7 +137,8 @@ func respell(oid uint32, text string) string {
 
 // decodeScalar returns the text that DuckDB reads, or the bytes of a bytea.
 func decodeScalar(oid uint32, binary bool, data []byte) (string, error) {
-	text, ok := string(data), true
+	var ok bool
+	text := string(data)
 	t, known := query.PostgresTypes[oid]
 	switch {
 	case binary && !known:

@@ -21,7 +21,7 @@ const (
 	maxNodes = 200_000
 	// maxParsedBytes bounds the templates whose trees are kept.
 	maxParsedBytes = 32 << 10
-	// SmallestMillis, in March 1973, is the least literal that is taken for a time.
+	// SmallestMillis is the least literal that is taken for a time: one in March 1973.
 	SmallestMillis = 100_000_000_000
 
 	// Notes on nodes. DuckDB is not shown them.
