@@ -52,7 +52,7 @@ func (n *queryNode) must(err error) {
 }
 
 // open takes "METHOD /path", and headers as "Name: value".
-func (n *queryNode) open(route, body string, headers ...string) opened {
+func (n *queryNode) open(route, body string, headers ...string) closingResponse {
 	n.t.Helper()
 	method, path, _ := strings.Cut(route, " ")
 	request, err := http.NewRequestWithContext(n.t.Context(), method, n.url+path, strings.NewReader(body))
@@ -65,13 +65,13 @@ func (n *queryNode) open(route, body string, headers ...string) opened {
 	response, err := n.client.http.Do(request)
 	n.must(err)
 	n.t.Cleanup(func() { _ = response.Body.Close() })
-	return opened{response}
+	return closingResponse{response}
 }
 
-// opened is a response whose body is closed when the test ends.
-type opened struct{ *http.Response }
+// closingResponse is a response whose body is closed when the test ends.
+type closingResponse struct{ *http.Response }
 
-func (n *queryNode) ask(route, body string, headers ...string) (opened, string) {
+func (n *queryNode) ask(route, body string, headers ...string) (closingResponse, string) {
 	n.t.Helper()
 	response := n.open(route, body, headers...)
 	text, err := io.ReadAll(response.Body)

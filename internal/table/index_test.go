@@ -161,7 +161,7 @@ func TestIndexWaitsOutAFullDisk(t *testing.T) {
 func TestIdleIndexGivesUpMemory(t *testing.T) {
 	const limitBytes = 2 << 20
 	r, pool := rand.New(rand.NewPCG(3, 0)), NewIndexPool(t.TempDir(), limitBytes)
-	idle, busy := new(Shard), newIndex(t, pool)
+	idle, busy := &Shard{turn: make(turn, 1)}, newIndex(t, pool)
 	idle.index.share.join(pool)
 	defer idle.Close()
 	keys := randomKeys(r, 26_000)
