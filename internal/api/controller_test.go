@@ -18,7 +18,9 @@ type twoTables struct{ query.Tables }
 
 func (twoTables) Names(context.Context) ([]string, error) { return []string{"seen", "private"}, nil }
 
-func (twoTables) View(context.Context, string) (*table.View, error) {
+func (twoTables) Shards(context.Context, string) (int, error) { return 1, nil }
+
+func (twoTables) View(context.Context, string, int) (*table.View, error) {
 	fields := []arrow.Field{
 		record.Field("id", record.Long), record.Field("at", record.TimestampTZ), record.Field("price", record.Decimal(9, 2)),
 		record.Field("tags", arrow.ListOf(record.String)), record.Field("weights", arrow.ListOf(record.Double)),

@@ -23,7 +23,9 @@ func (emptyTables) Names(context.Context) ([]string, error) {
 	return []string{"shop_orders", "shop_order_lines", "users"}, nil
 }
 
-func (emptyTables) View(context.Context, string) (*table.View, error) {
+func (emptyTables) Shards(context.Context, string) (int, error) { return 1, nil }
+
+func (emptyTables) View(context.Context, string, int) (*table.View, error) {
 	return &table.View{Schema: arrow.NewSchema([]arrow.Field{record.WithFieldID(record.Field("user_id", record.Long), 1)}, nil)}, nil
 }
 

@@ -25,6 +25,8 @@ type Forwarding struct {
 	Sinks []forward.SinkStatus
 	// SpoolDir is empty if there is no spool.
 	SpoolDir string
+	// Node, if set, is the only node of a cluster that may run it.
+	Node string
 	// Open returns a plan that lacks its Topic and Letters, and what closes it. Without spooled, it leaves the spool alone.
 	Open func(spooled bool) (_ forward.Plan, closePlan func() error, _ error)
 }

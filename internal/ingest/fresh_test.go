@@ -72,7 +72,7 @@ func (s *site) staysBehind(in *ingest.Ingester, name string, after time.Duration
 
 func (s *site) view(in *ingest.Ingester, name string) *table.View {
 	s.t.Helper()
-	view, err := in.View(s.t.Context(), name)
+	view, err := in.View(s.t.Context(), name, 0)
 	s.must(err)
 	return view
 }

@@ -61,6 +61,11 @@ type Deps struct {
 	Indexes *table.IndexPool
 	// Forwardings run beside the tables.
 	Forwardings []Forwarding
+	// Hold is nil outside a cluster. It returns once this node owns a unit, which no other than onlyNode may if that is set.
+	// held ends when the node must give the unit up, and release says that it has.
+	Hold func(ctx context.Context, unit, onlyNode string) (held context.Context, release func(), err error)
+	// Node is this node's name in its cluster.
+	Node string
 	// ReadOnly says that nothing will be run.
 	ReadOnly bool
 	Log      *slog.Logger
@@ -198,8 +203,11 @@ func (in *Ingester) Names(ctx context.Context) ([]string, error) {
 	return slices.Compact(names), nil
 }
 
+// Shards counts a table's shards.
+func (in *Ingester) Shards(context.Context, string) (int, error) { return 1, nil }
+
 // View returns a table at this instant: with its hot rows if it is being fed, and else as committed.
-func (in *Ingester) View(ctx context.Context, name string) (*table.View, error) {
+func (in *Ingester) View(ctx context.Context, name string, _ int) (*table.View, error) {
 	for _, t := range in.runs() {
 		if w := t.writer.Load(); w != nil && t.name == name {
 			return w.view(), nil

@@ -50,8 +50,8 @@ func (s *site) checkIndex(view *table.View, arrays []arrow.Array, first int, del
 // unindexed are an ingester's tables without their key indexes.
 type unindexed struct{ *ingest.Ingester }
 
-func (u unindexed) View(ctx context.Context, name string) (*table.View, error) {
-	view, err := u.Ingester.View(ctx, name)
+func (u unindexed) View(ctx context.Context, name string, shard int) (*table.View, error) {
+	view, err := u.Ingester.View(ctx, name, shard)
 	if err == nil {
 		view.Index = nil
 	}

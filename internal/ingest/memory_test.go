@@ -162,7 +162,7 @@ func TestQueriesAreAnsweredWhileTheIndexIsRebuilt(t *testing.T) {
 			s.t.Fatalf("the table is %s, with %d files being read; the pool allows 2", state, files)
 		}
 		s.expectValues(p.Ingester, map[string]int{"0": 5})
-		view, err := p.View(s.t.Context(), topic)
+		view, err := p.View(s.t.Context(), topic, 0)
 		s.must(err)
 		fallback := weak.Make(view)
 

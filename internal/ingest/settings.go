@@ -63,6 +63,8 @@ type TableSettings struct {
 	// Order is source, position, log or a column. Empty means source for change streams, else log.
 	Order  string         `yaml:"order"`
 	Commit CommitSettings `yaml:"commit"`
+	// Shards splits the table by partition, for its life. Zero means one.
+	Shards int `yaml:"shards" json:",omitempty"`
 
 	lake.Layout `yaml:",inline"`
 	// Upkeep changes no row, so it is no part of a reingest's digest.

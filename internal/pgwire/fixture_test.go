@@ -72,7 +72,9 @@ func (f *fixture) Names(context.Context) ([]string, error) {
 	return slices.Collect(maps.Keys(f.views)), nil
 }
 
-func (f *fixture) View(_ context.Context, name string) (*table.View, error) {
+func (f *fixture) Shards(context.Context, string) (int, error) { return 1, nil }
+
+func (f *fixture) View(_ context.Context, name string, _ int) (*table.View, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	select {

@@ -23,11 +23,14 @@ const Namespace = "tarn"
 // Tables are the tables that queries can read.
 type Tables interface {
 	Names(ctx context.Context) ([]string, error)
-	// View returns the table at this instant. Its files must outlive the query.
-	View(ctx context.Context, name string) (*table.View, error)
-	// ViewAt is View, of the snapshot that was current at a time. If there is none, the error is a lake.TooEarly.
+	// Shards counts a table's shards, and is at least 1.
+	Shards(ctx context.Context, name string) (int, error)
+	// View returns a shard at this instant: live if it is fed here, and else as committed. Its files must outlive the query.
+	// Shards may differ in their schemas and field ids, and one that has yet to see a row may have no columns.
+	View(ctx context.Context, name string, shard int) (*table.View, error)
+	// ViewAt returns all shards as one, in the snapshot that was current at a time. If there is none, the error is a lake.TooEarly.
 	ViewAt(ctx context.Context, name string, at time.Time) (*table.View, error)
-	// CatchUp returns once the tables of these names and globs hold all that their sources did at the call.
+	// CatchUp returns once the tables of these names and globs hold all that their sources did at the call, in the shards that are held here.
 	CatchUp(ctx context.Context, names []string) error
 }
 

@@ -90,7 +90,7 @@ type tellable interface {
 // view returns a table at the instant that a request asks for, and notes how fresh that is. shown is its name to the user.
 func (e *Engine) view(ctx context.Context, p *pinned, r Request, name, shown string) (v *table.View, err error) {
 	if at := r.Variables.AsOf; at.IsZero() {
-		v, err = e.tables.View(ctx, name)
+		v, err = e.tables.View(ctx, name, 0)
 	} else {
 		v, err = e.tables.ViewAt(ctx, name, at)
 	}
@@ -106,7 +106,7 @@ func (e *Engine) view(ctx context.Context, p *pinned, r Request, name, shown str
 		if err := e.takeSlot(ctx, p.ticket); err != nil {
 			return nil, err
 		}
-		if v, err = e.tables.View(ctx, name); stale() {
+		if v, err = e.tables.View(ctx, name, 0); stale() {
 			return nil, errorf(Busy, "waitForLatest: table %q is being loaded again; try again", shown)
 		}
 	}

@@ -27,7 +27,9 @@ func (*lagging) Names(context.Context) ([]string, error) {
 	return []string{"new", "old", "unknown"}, nil
 }
 
-func (l *lagging) View(_ context.Context, name string) (*table.View, error) {
+func (l *lagging) Shards(context.Context, string) (int, error) { return 1, nil }
+
+func (l *lagging) View(_ context.Context, name string, _ int) (*table.View, error) {
 	schema := arrow.NewSchema([]arrow.Field{record.WithFieldID(record.Field("n", record.Long), 1)}, nil)
 	return &table.View{Schema: schema, FreshAsOf: l.fresh[name], Committed: name != "new"}, nil
 }

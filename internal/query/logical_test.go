@@ -169,7 +169,7 @@ func (h history) ViewAt(ctx context.Context, name string, at time.Time) (*table.
 	if at.Before(h.since[name].Earliest) {
 		return nil, h.since[name]
 	}
-	return h.View(ctx, name)
+	return h.View(ctx, name, 0)
 }
 
 func TestAsOfLeavesOutYoungerParts(t *testing.T) {
