@@ -221,6 +221,9 @@ func (d *decoder) fillStruct(n *yaml.Node, v reflect.Value, at place) error {
 	}
 	fields, inlined := fieldsOf(v)
 	var overrides []entry
+	if err := renameAliases(entries, v.Type()); err != nil {
+		return err
+	}
 	for _, e := range entries {
 		field, known := fields[e.key]
 		if !known && isNull(e.value) && n.Style&yaml.FlowStyle != 0 { // It may be the rest of a password.

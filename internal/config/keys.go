@@ -99,6 +99,21 @@ func fieldsOf(v reflect.Value) (fields map[string]reflect.Value, inlined map[ref
 	return fields, inlined
 }
 
+// renameAliases gives each entry that is written under a field's alias tag that field's key.
+func renameAliases(entries []entry, t reflect.Type) error {
+	find := func(key string) int { return slices.IndexFunc(entries, func(e entry) bool { return e.key == key }) }
+	for field := range t.Fields() {
+		alias, has := field.Tag.Lookup("alias")
+		if i, key := find(alias), field.Tag.Get("yaml"); has && i >= 0 {
+			if other := find(key); other >= 0 {
+				return entries[i].at.errorf("the key is already set on line %d, as %s; keep one", entries[other].at.line, key)
+			}
+			entries[i].key = key
+		}
+	}
+	return nil
+}
+
 // unknownKey words the refusal of a key that the struct v lacks.
 func unknownKey(key string, v reflect.Value) string {
 	if strings.ContainsAny(key, "“”„‘’") {

@@ -7,6 +7,7 @@ package query
 
 import (
 	"context"
+	"log/slog"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -46,6 +47,9 @@ type Settings struct {
 	MaxSpillSize unit.Bytes `yaml:"max_spill_size"`
 	// PinotColumnNames has Pinot's routes call count(*) that, and not count_star().
 	PinotColumnNames bool `yaml:"pinot_column_names"`
+	// ProtoSegmentList and CompileThreads are only the file's values: Live has those in effect.
+	ProtoSegmentList ProtoMode `yaml:"proto_segment_list" alias:"pinot.broker.mse.proto.segment.list"`
+	CompileThreads   int       `yaml:"compile_threads" alias:"pinot.broker.mse.query.compile.executor.threads"`
 
 	LogicalTables LogicalTables `yaml:"logical_tables"`
 }
@@ -56,12 +60,14 @@ func DefaultSettings() Settings {
 		Timeout: unit.Duration(time.Minute), MaxResultSize: 256 << 20, MaxSpillSize: 16 << 30,
 		// More than the cores, since a query also waits: for files, for its source and for its reader.
 		MaxConcurrent: max(8, 2*runtime.GOMAXPROCS(0)), MaxQueued: 256,
+		ProtoSegmentList: ProtoAuto,
 	}
 }
 
 // Options configure an Engine. A setting that is not positive takes its default.
 type Options struct {
 	Settings
+	Live        *Live    // If it is nil, the values of Settings last.
 	MemoryBytes int64    // For DuckDB's joins, sorts and aggregates, and for buffered results.
 	TempDir     string   // Where those spill.
 	ReadDirs    []string // Hold every file of every table.
@@ -94,6 +100,9 @@ func New(tables Tables, o Options) *Engine {
 	d := DefaultSettings()
 	o.Timeout, o.MaxResultSize, o.MaxSpillSize = positiveOr(o.Timeout, d.Timeout), positiveOr(o.MaxResultSize, d.MaxResultSize), positiveOr(o.MaxSpillSize, d.MaxSpillSize)
 	o.MaxConcurrent, o.MaxQueued = positiveOr(o.MaxConcurrent, d.MaxConcurrent), positiveOr(o.MaxQueued, d.MaxQueued)
+	if o.Live == nil {
+		o.Live = NewLive(o.Settings, nil, slog.New(slog.DiscardHandler))
+	}
 	e := &Engine{tables: tables, options: o, slots: make(chan struct{}, o.MaxConcurrent), tickets: map[*ticket]struct{}{}, load: newLoad()}
 	e.largeParse = make(chan struct{}, 1)
 	e.resultBytes = positiveOr(o.MemoryBytes/4, 4*int64(o.MaxResultSize))
@@ -111,6 +120,9 @@ func positiveOr[T ~int | ~int64](value, otherwise T) T {
 
 // Settings returns those in force.
 func (e *Engine) Settings() Settings { return e.options.Settings }
+
+// Live returns the settings that can change while the engine runs. It is never nil.
+func (e *Engine) Live() *Live { return e.options.Live }
 
 // Close cancels the running queries, waits for them, and frees DuckDB.
 func (e *Engine) Close() {

@@ -34,6 +34,8 @@ type Variables struct {
 	AsOf           time.Time
 	// ClientQueryID is a second id, of the client's choice, to cancel the query by.
 	ClientQueryID string
+	// ProtoSegmentList, unless it is empty, beats query.proto_segment_list.
+	ProtoSegmentList ProtoMode
 }
 
 // Description is what a statement takes and gives, without running it.

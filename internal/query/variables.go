@@ -37,6 +37,8 @@ func (v *Variables) Set(name, value string) (known bool, err error) {
 		if next.ClientQueryID = strings.Clone(value); len(value) > maxClientQueryIDBytes {
 			err = errors.New("at most 256 bytes")
 		}
+	case "protosegmentlist":
+		next.ProtoSegmentList, err = parseProtoMode(value)
 	case "skipupsert", "dropresults":
 		if on, err := parseSwitch(value); on || err != nil {
 			return false, errorf(Invalid, "the option %s is not supported: a query returns the current version of each row; leave it out", name)
