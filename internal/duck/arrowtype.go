@@ -10,13 +10,15 @@ import (
 	"github.com/tarnstream/tarn/internal/record"
 )
 
-// typeID returns the DuckDB type that holds a column type of package record.
+// typeID returns the DuckDB type that holds a column type of package record, or one of unstoredTypes.
 func typeID(t arrow.DataType) b.Type {
 	switch {
 	case alwaysNull(t):
 		return b.TypeVarchar
 	case t.ID() == arrow.TIMESTAMP && t.(*arrow.TimestampType).TimeZone != "":
 		return b.TypeTimestampTZ
+	case t.ID() == arrow.DECIMAL128 && t.(*arrow.Decimal128Type).Precision == hugeIntDigits:
+		return b.TypeHugeInt
 	}
 	return typeIDs[t.ID()]
 }
@@ -27,6 +29,8 @@ var typeIDs = map[arrow.Type]b.Type{
 	arrow.DATE32: b.TypeDate, arrow.TIME64: b.TypeTime, arrow.TIMESTAMP: b.TypeTimestamp,
 	arrow.STRING: b.TypeVarchar, arrow.BINARY: b.TypeBlob, arrow.EXTENSION: b.TypeUUID,
 	arrow.STRUCT: b.TypeStruct, arrow.LIST: b.TypeList, arrow.MAP: b.TypeMap,
+	arrow.INT8: b.TypeTinyInt, arrow.INT16: b.TypeSmallInt,
+	arrow.UINT8: b.TypeUTinyInt, arrow.UINT16: b.TypeUSmallInt, arrow.UINT32: b.TypeUInteger, arrow.UINT64: b.TypeUBigInt,
 }
 
 // alwaysNull reports whether t holds no values that a file could store.

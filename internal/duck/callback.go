@@ -10,6 +10,10 @@ void tarnHotScan(void *info, void *chunk);
 void tarnSizeBind(void *info);
 void tarnSizeInit(void *info);
 void tarnSizeScan(void *info, void *chunk);
+void tarnStreamBind(void *info);
+void tarnStreamInit(void *info);
+void tarnStreamScan(void *info, void *chunk);
+void tarnStreamDrop(void *box);
 void tarnLive(void *info, void *chunk, void *out);
 void tarnDrop(void *box);
 */
@@ -29,9 +33,10 @@ import (
 const FunctionPrefix = "tarn_"
 
 const (
-	hotFunction  = FunctionPrefix + "hot"  // (slot) is a table of the live rows in memory.
-	sizeFunction = FunctionPrefix + "size" // (slot) is an empty table that claims to have all the rows.
-	liveFunction = FunctionPrefix + "live" // (slot, file, row) is false for a deleted row.
+	hotFunction    = FunctionPrefix + "hot"    // (slot) is a table of the live rows in memory.
+	sizeFunction   = FunctionPrefix + "size"   // (slot) is an empty table that claims to have all the rows.
+	streamFunction = FunctionPrefix + "stream" // (slot) is a table of the rows of the streams.
+	liveFunction   = FunctionPrefix + "live"   // (slot, file, row) is false for a deleted row.
 )
 
 func registerFunctions(conn b.Connection, db *DB) error {
@@ -64,6 +69,7 @@ func registerFunctions(conn b.Connection, db *DB) error {
 	b.ScalarFunctionSetFunction(live, C.tarnLive)
 
 	if !registerTable(hotFunction, C.tarnHotBind, C.tarnHotInit, C.tarnHotScan) ||
+		!registerTable(streamFunction, C.tarnStreamBind, C.tarnStreamInit, C.tarnStreamScan) ||
 		!registerTable(sizeFunction, C.tarnSizeBind, C.tarnSizeInit, C.tarnSizeScan) || b.RegisterScalarFunction(conn, live) == b.StateError {
 		return errors.New("cannot register the scan functions")
 	}
@@ -103,7 +109,7 @@ func (db *DB) binding(slot int64) *binding {
 //export tarnHotBind
 func tarnHotBind(p unsafe.Pointer) {
 	bindTable(b.BindInfo{Ptr: p}, func(t *binding) int {
-		if t.hasFiles() {
+		if t.isUnion() {
 			return 0 // See selectSQL.
 		}
 		return t.rows
@@ -131,16 +137,20 @@ func bindTable(info b.BindInfo, rows func(*binding) int) {
 	b.BindSetBindData(info, box(b.GetInt64(slot)), C.tarnDrop)
 }
 
-//export tarnHotInit
-func tarnHotInit(p unsafe.Pointer) {
-	info := b.InitInfo{Ptr: p}
-	defer failQuery(b.InitSetError, info)
-	bound := unbox[*DB](b.InitGetExtraInfo(info)).binding(unbox[int64](b.InitGetBindData(info)))
+// scanned returns the table that a scan reads, and its column for each output vector.
+func scanned(info b.InitInfo) (*binding, []int) {
 	columns := make([]int, b.InitGetColumnCount(info))
 	for i := range columns {
 		columns[i] = int(b.InitGetColumnIndex(info, b.IdxT(i)))
 	}
-	scan := newHotScan(bound, columns)
+	return unbox[*DB](b.InitGetExtraInfo(info)).binding(unbox[int64](b.InitGetBindData(info))), columns
+}
+
+//export tarnHotInit
+func tarnHotInit(p unsafe.Pointer) {
+	info := b.InitInfo{Ptr: p}
+	defer failQuery(b.InitSetError, info)
+	scan := newHotScan(scanned(info))
 	b.InitSetMaxThreads(info, b.IdxT(1+len(scan.morsels)/morselsPerThread))
 	b.InitSetInitData(info, box(scan), C.tarnDrop)
 }
@@ -150,6 +160,40 @@ func tarnHotScan(p, chunk unsafe.Pointer) {
 	info := b.FunctionInfo{Ptr: p}
 	defer failQuery(b.FunctionSetError, info)
 	unbox[*hotScan](b.FunctionGetInitData(info)).fill(b.DataChunk{Ptr: chunk})
+}
+
+//export tarnStreamBind
+func tarnStreamBind(p unsafe.Pointer) {
+	bindTable(b.BindInfo{Ptr: p}, func(t *binding) int {
+		if t.unprojected {
+			return t.rows
+		}
+		return 0 // See selectSQL.
+	})
+}
+
+//export tarnStreamInit
+func tarnStreamInit(p unsafe.Pointer) {
+	info := b.InitInfo{Ptr: p}
+	defer failQuery(b.InitSetError, info)
+	bound, columns := scanned(info)
+	b.InitSetMaxThreads(info, b.IdxT(1+bound.streamedRows()/(chunkRows*morselsPerThread)))
+	b.InitSetInitData(info, box(newStreamScan(bound, columns)), C.tarnStreamDrop)
+}
+
+//export tarnStreamScan
+func tarnStreamScan(p, chunk unsafe.Pointer) {
+	info := b.FunctionInfo{Ptr: p}
+	defer failQuery(b.FunctionSetError, info)
+	if unbox[*streamScan](b.FunctionGetInitData(info)).fill(b.DataChunk{Ptr: chunk}) != nil {
+		b.FunctionSetError(info, "the rows from another node were cut short") // Rows tells why.
+	}
+}
+
+//export tarnStreamDrop
+func tarnStreamDrop(p unsafe.Pointer) {
+	unbox[*streamScan](p).cancel()
+	tarnDrop(p)
 }
 
 //export tarnSizeInit

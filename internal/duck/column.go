@@ -47,6 +47,7 @@ type Column struct {
 	scale     int    // Of a decimal.
 	perSecond int64  // The ticks of a time or timestamp.
 	needCast  bool   // The values can be read only once cast to SQLType.
+	unnamed   bool   // A struct whose fields have no names of their own.
 }
 
 var scalars = map[b.Type]struct {
@@ -119,7 +120,7 @@ func (c *Column) describeStruct(t b.LogicalType) {
 	for i := range b.StructTypeChildCount(t) {
 		name := b.StructTypeChildName(t, i)
 		if name == "" {
-			name = fmt.Sprint("element", i+1)
+			name, c.unnamed = fmt.Sprint("element", i+1), true
 		}
 		child := describe(name, b.StructTypeChildType(t, i))
 		c.Children = append(c.Children, child)

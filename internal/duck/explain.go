@@ -76,6 +76,8 @@ func (o *operator) name() string {
 	switch name := cmp.Or(function, o.Name, o.Type); {
 	case name == "READ_PARQUET":
 		return "SCAN files"
+	case Fold(name) == streamFunction:
+		return "SCAN workers"
 	case strings.HasPrefix(Fold(name), FunctionPrefix):
 		return "SCAN memory"
 	default:

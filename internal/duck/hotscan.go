@@ -146,7 +146,7 @@ func (s *hotScan) write(out b.DataChunk, m *morsel) {
 		for j, p := range m.pieces {
 			spans[j] = span{p.batch.Column(c), p.first, p.end}
 		}
-		writeVector(b.DataChunkGetVector(out, b.IdxT(i)), s.fields[c].Type, spans)
+		writeVector(b.DataChunkGetVector(out, b.IdxT(i)), s.fields[c].Type, spans, pinnedText)
 	}
 }
 

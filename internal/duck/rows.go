@@ -1,6 +1,7 @@
 package duck
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -106,10 +107,10 @@ func (st *Statement) execute(arguments []Argument) (*Rows, error) {
 			return nil, &Error{Class: "Binder", Message: fmt.Sprintf("parameter $%d is not valid UTF-8; send it as bytes", i+1)}
 		}
 	}
-	r := &Rows{}
+	r := &Rows{reading: st.session.startReading()}
 	if b.ExecutePreparedStreaming(st.prepared, &r.result) == b.StateError {
 		defer r.Close()
-		return nil, newError(b.ResultError(&r.result))
+		return nil, cmp.Or[error](r.reading.failure(), newError(b.ResultError(&r.result)))
 	}
 	got := make([]Column, b.ColumnCount(&r.result))
 	for i := range got {
@@ -141,6 +142,7 @@ type Rows struct {
 	Columns []Column
 
 	result    b.Result
+	reading   *reading
 	stopped   bool
 	chunk     b.DataChunk
 	schema    *arrow.Schema
@@ -154,6 +156,9 @@ func (r *Rows) Overwrite(n int64) { r.overwrite = &n }
 func (r *Rows) fetch() (int, error) {
 	b.DestroyDataChunk(&r.chunk)
 	if r.chunk = b.FetchChunk(r.result); r.chunk.Ptr == nil {
+		if err := r.reading.failure(); err != nil {
+			return 0, err
+		}
 		if message := b.ResultError(&r.result); message != "" {
 			return 0, newError(message)
 		}
@@ -196,6 +201,7 @@ func (r *Rows) All() (rows [][]any, _ error) {
 func (r *Rows) Stop() {
 	if !r.stopped {
 		r.stopped = true
+		r.reading.stop() // First, because DuckDB waits for its scans.
 		b.DestroyResult(&r.result)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	b "github.com/duckdb/duckdb-go-bindings"
@@ -24,6 +25,10 @@ type Session struct {
 	owner   string              // The last user to whom it was handed.
 	unwatch func()
 	stopped bool // The clock: a transaction is open.
+
+	ctx      context.Context
+	streamed bool                    // A bound table reads streams.
+	reading  atomic.Pointer[reading] // Of the running statement, for DuckDB's threads.
 
 	plans map[string]*plan // Of expressions, by their SQL and input types. They outlive a query too.
 }
@@ -70,6 +75,7 @@ func (s *Session) open() error {
 }
 
 func (s *Session) watch(ctx context.Context) {
+	s.ctx = ctx
 	released, stopped := make(chan struct{}), make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
 		defer close(stopped)
@@ -100,7 +106,8 @@ func (s *Session) Release() {
 			bound.(*binding).pinner.Unpin()
 		}
 	}
-	s.bound = s.bound[:0]
+	s.bound, s.ctx, s.streamed = s.bound[:0], nil, false
+	s.reading.Store(nil)
 
 	sound := s.startClock() == nil
 	s.db.mu.Lock()
@@ -141,7 +148,7 @@ func convert(statement b.PreparedStatement, text string) (string, error) {
 	return string(bytesAt(b.VectorGetData(b.DataChunkGetVector(chunk, 0)), 0)), nil
 }
 
-// Bind makes t the table of that name until Release. Call it once for a name.
+// Bind makes t the table of that name until Release. A name may be bound again while no Rows are open.
 func (s *Session) Bind(name string, t Table) error {
 	v := s.view(name)
 	bound, err := newBinding(t)
@@ -149,12 +156,30 @@ func (s *Session) Bind(name string, t Table) error {
 		return err
 	}
 	bound.name = cmp.Or(t.Label, name)
-	s.db.bindings.Store(v.slot, bound)
-	s.bound = append(s.bound, v.slot)
+	s.fill(v, bound)
 
 	// Hot rows and deletes are found through the slot, so the text changes
 	// only with the columns or the lists of files.
 	return s.define(v, name, bound.selectSQL(v.slot))
+}
+
+func (s *Session) fill(v *view, bound *binding) {
+	bound.session = s
+	if old, ok := s.db.bindings.Swap(v.slot, bound); ok {
+		old.(*binding).pinner.Unpin()
+	}
+	s.bound, s.streamed = append(s.bound, v.slot), s.streamed || len(bound.streams) > 0 || bound.unprojected
+}
+
+// startReading returns the owner of the streams that the next statement will open, or nil if none are bound.
+func (s *Session) startReading() *reading {
+	if !s.streamed {
+		return nil
+	}
+	r := &reading{}
+	r.ctx, r.cancel = context.WithCancelCause(s.ctx)
+	s.reading.Store(r)
+	return r
 }
 
 func (s *Session) view(name string) *view {

@@ -17,6 +17,7 @@ type Table struct {
 	Schema   *arrow.Schema // Every field has an id.
 	Files    []File
 	Segments []Segment
+	Streams  []Stream
 	Label    string // What a plan calls it, if not by its name.
 }
 
@@ -41,18 +42,22 @@ type binding struct {
 	dirtyPaths []string        // Of the files with deleted rows.
 	deleted    []record.RowSet // Parallel to dirtyPaths.
 	segments   []Segment
-	rows       int // The live ones, in files and segments.
+	rows       int // The live ones, in files, segments and streams.
+
+	session     *Session
+	streams     []Stream
+	unprojected bool // The streams have all the columns, whichever a scan wants.
 
 	mu     sync.Mutex
 	pinner runtime.Pinner // Holds the text that DuckDB's vectors point into.
 }
 
 func newBinding(t Table) (*binding, error) {
-	bound := &binding{fields: t.Schema.Fields(), segments: t.Segments}
+	bound := &binding{fields: t.Schema.Fields(), segments: t.Segments, streams: t.Streams}
 	if len(bound.fields) == 0 {
 		return nil, &Error{Message: "it has no columns yet; wait for its first record"}
 	}
-	bound.rows = bound.hotRows()
+	bound.rows = bound.hotRows() + bound.streamedRows()
 	for _, f := range t.Files {
 		bound.rows += f.Rows - f.Deleted.Len()
 		path, err := filepath.Abs(f.Path)
@@ -70,7 +75,8 @@ func newBinding(t Table) (*binding, error) {
 	return bound, nil
 }
 
-func (t *binding) hasFiles() bool { return len(t.cleanPaths)+len(t.dirtyPaths) > 0 }
+// isUnion reports whether selectSQL has more to read than the rows in memory.
+func (t *binding) isUnion() bool { return len(t.cleanPaths)+len(t.dirtyPaths)+len(t.streams) > 0 }
 
 // selectSQL reads the live rows. Inside, columns go by TABLE.COLUMN, because a
 // user's column named file_index would hide DuckDB's.
@@ -86,7 +92,7 @@ func (t *binding) selectSQL(slot int64) string {
 		outer = append(outer, quoteName(inner[i])+" AS "+quoteName(name))
 	}
 	var branches []string
-	if t.hasFiles() {
+	if t.isUnion() {
 		branches = append(branches, fmt.Sprintf("%s(%d)", sizeFunction, slot))
 	}
 	if len(t.cleanPaths) > 0 {
@@ -97,6 +103,9 @@ func (t *binding) selectSQL(slot int64) string {
 			readParquetSQL(t.dirtyPaths, inner, t.fields), liveFunction, slot))
 	}
 	branches = append(branches, fmt.Sprintf("%s(%d)", hotFunction, slot))
+	if len(t.streams) > 0 {
+		branches = append(branches, fmt.Sprintf("%s(%d)", streamFunction, slot))
+	}
 	selectFrom := "SELECT " + strings.Join(outer, ", ") + " FROM "
 	return selectFrom + strings.Join(branches, " UNION ALL "+selectFrom)
 }

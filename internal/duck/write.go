@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	b "github.com/duckdb/duckdb-go-bindings"
+	"github.com/google/uuid"
 
 	"github.com/tarnstream/tarn/internal/record"
 )
@@ -30,6 +31,14 @@ type (
 
 const inlineBytes = 12
 
+// textOwner says who keeps the long strings and blobs that a vector points to.
+type textOwner bool
+
+const (
+	pinnedText textOwner = false // The array, which is pinned until the query ends.
+	copyText   textOwner = true  // The vector, which gets a copy.
+)
+
 // span is the rows [first, end) of an array.
 type span struct {
 	array      arrow.Array
@@ -45,7 +54,7 @@ func countRows(spans []span) int {
 }
 
 // writeVector writes spans, none of them empty, end to end into a fresh vector of logicalType(t).
-func writeVector(v b.Vector, t arrow.DataType, spans []span) {
+func writeVector(v b.Vector, t arrow.DataType, spans []span, owner textOwner) {
 	n := countRows(spans)
 	if n == 0 {
 		return
@@ -57,25 +66,39 @@ func writeVector(v b.Vector, t arrow.DataType, spans []span) {
 	}
 	for _, s := range spans {
 		// A wrong width would read or write out of bounds, in C's memory.
-		if got := s.array.DataType(); got.ID() != t.ID() {
+		if got := s.array.DataType(); got.ID() != t.ID() && !fits(got, t) {
 			panic("a batch holds " + record.TypeName(got) + " in a column of " + record.TypeName(t))
 		}
 	}
 	writeValidity(v, n, spans)
 	switch t.ID() {
 	case arrow.STRUCT:
-		writeFields(v, t, spans)
+		writeFields(v, t, spans, owner)
 	case arrow.LIST, arrow.MAP:
-		writeLists(v, t, spans)
+		writeLists(v, t, spans, owner)
 	case arrow.STRING, arrow.BINARY:
-		writeEach(v, spans, writeTexts)
+		row := 0
+		writeEach(v, spans, func(out []text, s span) {
+			offsets, data := textsOf(s)
+			if size := offsets[len(out)] - offsets[0]; owner == copyText && size > inlineBytes {
+				// One call copies them all, as the value of the first row.
+				b.UnsafeVectorAssignStringElementLen(v, b.IdxT(row), data[:size])
+				data = bytesAt(b.VectorGetData(v), row)
+			}
+			writeTexts(out, offsets, data)
+			row += len(out)
+		})
 	case arrow.BOOL:
 		writeEach(v, spans, writeBools)
 	case arrow.EXTENSION:
 		writeEach(v, spans, writeUUIDs)
 	case arrow.DECIMAL128:
 		writeDecimals(v, t, spans)
-	case arrow.INT32, arrow.FLOAT32, arrow.DATE32:
+	case arrow.INT8, arrow.UINT8:
+		writeEach(v, spans, writeSame[int8])
+	case arrow.INT16, arrow.UINT16:
+		writeEach(v, spans, writeSame[int16])
+	case arrow.INT32, arrow.UINT32, arrow.FLOAT32, arrow.DATE32:
 		writeEach(v, spans, writeSame[int32])
 	default:
 		writeEach(v, spans, writeSame[int64])
@@ -124,11 +147,24 @@ func writeBools(out []bool, s span) {
 	}
 }
 
-// writeUUIDs flips the top bit, as DuckDB does to make UUIDs sort as signed numbers.
+// writeUUIDs also takes them as text, which is how DuckDB exports them.
 func writeUUIDs(out []hugeInt, s span) {
-	for i, id := range fixedValues[[16]byte](s) {
-		out[i] = hugeInt{binary.BigEndian.Uint64(id[8:]), int64(binary.BigEndian.Uint64(id[:]) ^ 1<<63)}
+	if texts, ok := s.array.(*array.String); ok {
+		for i := range out {
+			if texts.IsValid(s.first + i) {
+				out[i] = uuidValue(uuid.MustParse(texts.Value(s.first + i)))
+			}
+		}
+		return
 	}
+	for i, id := range fixedValues[[16]byte](s) {
+		out[i] = uuidValue(id)
+	}
+}
+
+// uuidValue flips the top bit, as DuckDB does to make UUIDs sort as signed numbers.
+func uuidValue(id [16]byte) hugeInt {
+	return hugeInt{binary.BigEndian.Uint64(id[8:]), int64(binary.BigEndian.Uint64(id[:]) ^ 1<<63)}
 }
 
 func writeDecimals(v b.Vector, t arrow.DataType, spans []span) {
@@ -158,16 +194,21 @@ var inlineMasks = func() (masks [inlineBytes + 1]text) {
 	return masks
 }()
 
-// writeTexts points long values into the array, which the scan has pinned.
-func writeTexts(out []text, s span) {
-	offsets := record.Offsets(s.array)[s.first : s.end+1]
-	var data []byte
+// textsOf returns the offsets of a span's values, and the array's bytes from the first of them on.
+func textsOf(s span) (offsets []int32, data []byte) {
+	offsets = record.Offsets(s.array)[s.first : s.end+1]
 	if buffer := s.array.Data().Buffers()[2]; buffer != nil {
 		data = buffer.Bytes()
 	}
+	return offsets, data[offsets[0]:]
+}
+
+// writeTexts points long values into data.
+func writeTexts(out []text, offsets []int32, data []byte) {
+	base := offsets[0]
 	var padded [inlineBytes]byte
 	for i := range out {
-		n, value := uint32(offsets[i+1]-offsets[i]), data[offsets[i]:]
+		n, value := uint32(offsets[i+1]-offsets[i]), data[offsets[i]-base:]
 		if n > inlineBytes {
 			out[i] = text{n, binary.LittleEndian.Uint32(value), uint64(uintptr(unsafe.Pointer(&value[0])))}
 			continue
@@ -190,13 +231,13 @@ func childSpans(spans []span, child int) []span {
 }
 
 // writeFields fills a struct vector: a struct's fields, or a map's keys and values.
-func writeFields(v b.Vector, t arrow.DataType, spans []span) {
+func writeFields(v b.Vector, t arrow.DataType, spans []span, owner textOwner) {
 	for i, f := range record.Children(t) {
-		writeVector(b.StructVectorGetChild(v, b.IdxT(i)), f.Type, childSpans(spans, i))
+		writeVector(b.StructVectorGetChild(v, b.IdxT(i)), f.Type, childSpans(spans, i), owner)
 	}
 }
 
-func writeLists(v b.Vector, t arrow.DataType, spans []span) {
+func writeLists(v b.Vector, t arrow.DataType, spans []span, owner textOwner) {
 	var elements []span // Of the lists' arrays, but counting their children's rows.
 	total := 0
 	writeEach(v, spans, func(out []listEntry, s span) {
@@ -213,8 +254,8 @@ func writeLists(v b.Vector, t arrow.DataType, spans []span) {
 		panic("no memory for a list's elements")
 	}
 	if list, ok := t.(*arrow.ListType); ok {
-		writeVector(b.ListVectorGetChild(v), list.Elem(), childSpans(elements, 0))
+		writeVector(b.ListVectorGetChild(v), list.Elem(), childSpans(elements, 0), owner)
 	} else {
-		writeFields(b.ListVectorGetChild(v), t, elements)
+		writeFields(b.ListVectorGetChild(v), t, elements, owner)
 	}
 }
