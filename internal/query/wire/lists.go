@@ -11,6 +11,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/tarnstream/tarn/internal/query/plan"
 )
@@ -29,6 +31,7 @@ var ErrNoList = errors.New("the request holds no segment list that this node can
 	"if the cluster runs several versions of tarn, set query.proto_segment_list to auto")
 
 // Encode puts a worker's maps in protobuf fields, or else in JSON properties. The result shares w's lists.
+// A name that is not UTF-8 is never altered: in either encoding it makes a message that protobuf refuses to marshal.
 func Encode(w plan.Worker, proto bool) *WorkerMetadata {
 	m := &WorkerMetadata{Member: w.Member}
 	if proto {
@@ -61,8 +64,27 @@ func toJSON(lists map[string][]string) string {
 	for table, names := range lists {
 		present[table] = orEmpty(names)
 	}
-	text, _ := json.Marshal(present) // Strings cannot fail.
-	return string(text)
+	var written strings.Builder
+	encoder := json.NewEncoder(&written)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(present) // Strings cannot fail.
+	text := strings.TrimSuffix(written.String(), "\n")
+	// That escape is what encoding/json puts for a byte that is not UTF-8, which would name another segment.
+	if strings.Contains(text, `\ufffd`) {
+		return text + firstNotUTF8(lists)
+	}
+	return text
+}
+
+func firstNotUTF8(lists map[string][]string) string {
+	for table, names := range lists {
+		for _, name := range slices.Concat([]string{table}, names) {
+			if !utf8.ValidString(name) {
+				return name
+			}
+		}
+	}
+	return ""
 }
 
 func orEmpty(names []string) []string {
