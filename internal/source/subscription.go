@@ -20,7 +20,7 @@ type Subscription struct {
 // Match reports whether the topic is subscribed to, and whether that is by its
 // exact name. A glob never matches the broker's or the registry's own topics.
 func (s Subscription) Match(topic string) (matched, byName bool) {
-	internal := strings.HasPrefix(topic, "__") || strings.HasPrefix(topic, "_confluent") || topic == "_schemas"
+	internal := strings.HasPrefix(topic, "__") || strings.HasPrefix(topic, "_confluent") || strings.HasPrefix(topic, "_tarn-") || topic == "_schemas"
 	for _, pattern := range s.Topics {
 		if pattern == topic {
 			return true, true
