@@ -86,7 +86,8 @@ type Work struct {
 	FilesDeleted     int64 `json:"files_deleted"`
 }
 
-func (w *Work) add(other Work) {
+// Add adds other to w.
+func (w *Work) Add(other Work) {
 	w.Compactions += other.Compactions
 	w.FilesMerged += other.FilesMerged
 	w.FilesWritten += other.FilesWritten
@@ -215,10 +216,10 @@ func (r *round) run(ctx context.Context) error {
 }
 
 func (r *round) did(work Work) {
-	r.work.add(work)
+	r.work.Add(work)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.status.add(work)
+	r.status.Add(work)
 }
 
 // table returns the table as the owner last saw it.

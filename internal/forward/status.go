@@ -26,10 +26,12 @@ var States = []State{Starting, Running, Spooling, Draining, Waiting, Paused, Fai
 
 // Status describes one group.
 type Status struct {
-	Pipeline string          `json:"pipeline"`
-	State    State           `json:"state"`
-	Error    string          `json:"error,omitempty"`
-	Waits    []pipeline.Wait `json:"waits"`
+	Pipeline string `json:"pipeline"`
+	// Node runs the group, and is empty outside a cluster.
+	Node  string          `json:"node,omitempty"`
+	State State           `json:"state"`
+	Error string          `json:"error,omitempty"`
+	Waits []pipeline.Wait `json:"waits"`
 	// Active is the sink that took the last batch, unless it has been benched since.
 	Active string       `json:"active_sink"`
 	Sinks  []SinkStatus `json:"sinks"`

@@ -30,25 +30,21 @@ type pipelineRun struct {
 	hurry, blind chan struct{}
 	listed       bell
 
-	mirrored       map[string]mirror
-	mirrorWarnedAt time.Time
-
 	mu      sync.Mutex
-	topics  map[string]*tableRun
-	missing []Wait // For the names and globs that match nothing.
+	topics  map[string][]*tableRun // By shard.
+	missing []Wait                 // For the names and globs that match nothing.
 	ready   bool
 	// listedAt is a time at which the source had no other topics.
 	listedAt time.Time
 	err      error
+
+	mirrorWarnedAt time.Time
 	// open lasts while the source does, and visitors are the calls that use it meanwhile.
 	open     context.Context
 	visitors sync.WaitGroup
 
 	tables sync.WaitGroup
 }
-
-// lastMirrorTimeout keeps a source that is down from holding up a stop.
-const lastMirrorTimeout = 3 * time.Second
 
 func (p *pipelineRun) run(ctx context.Context, m mode) (err error) {
 	surveyed := sync.OnceFunc(func() { close(p.surveyed) })
@@ -77,12 +73,9 @@ func (p *pipelineRun) run(ctx context.Context, m mode) (err error) {
 	p.mu.Unlock()
 	p.visitors.Wait()
 
-	lastCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastMirrorTimeout)
-	defer cancel()
 	for _, t := range p.in.runs() {
 		if t.pipeline == p {
 			errs = append(errs, t.result)
-			p.mirrorLast(lastCtx, t)
 		}
 	}
 	return errors.Join(errs...)
@@ -165,20 +158,35 @@ func (p *pipelineRun) follow(ctx context.Context, topics []source.Topic, start s
 	defer p.mu.Unlock()
 	for _, topic := range topics {
 		matched, byName := p.Source.Kafka.Match(topic.Name)
-		if t := p.topics[topic.Name]; t != nil {
+		if matched && p.topics[topic.Name] == nil {
+			p.startTable(ctx, topic, start, byName)
+		}
+		for _, t := range p.topics[topic.Name] {
 			t.notice(topic)
-		} else if matched {
-			t = newTableRun(p, p.For(topic.Name).Table.TableName(topic.Name), topic, start, byName)
-			p.topics[topic.Name] = t
-			if err := p.in.register(t); err != nil {
-				t.stopped(ctx, err)
-				close(t.over)
-			} else {
-				p.tables.Go(func() { t.supervise(ctx) })
-			}
 		}
 	}
 	p.ready, p.listedAt = true, at
+}
+
+// startTable must be called with mu held.
+func (p *pipelineRun) startTable(ctx context.Context, topic source.Topic, start source.Start, byName bool) {
+	settings := p.For(topic.Name).Table
+	shards := make([]*tableRun, settings.shards())
+	for i := range shards {
+		if shards[i] = newTableRun(p, settings.TableName(topic.Name), topic, start, byName, i); p.in.clustered() {
+			shards[i].setState(Unheld, nil)
+		}
+	}
+	p.topics[topic.Name] = shards
+	err := p.in.register(shards...)
+	for _, t := range shards {
+		if err != nil {
+			t.stopped(ctx, err)
+			close(t.over)
+		} else {
+			p.tables.Go(func() { t.supervise(ctx) })
+		}
+	}
 }
 
 // noteMissing keeps a wait for each name or glob that no topic matches. The error

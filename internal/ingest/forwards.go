@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tarnstream/tarn/internal/forward"
 )
@@ -38,9 +39,9 @@ type forwardRun struct {
 	retried   chan struct{}
 	replaying chan struct{} // Held for one replay, and to open or close the plan.
 	closed    bool          // The forwarder has ended, and only its status is of use. replaying guards it.
-	// ending is done once the plan is to be closed, which cuts a replay short.
+	// ending is done once the plan is to be closed, which cuts a replay short. replaying guards it.
 	ending context.Context
-	end    func()
+	taken  atomic.Bool // This node of a cluster holds its unit.
 
 	mu        sync.Mutex
 	forwarder *forward.Forwarder // Nil until the plan is open.
@@ -49,8 +50,7 @@ type forwardRun struct {
 }
 
 func newForwardRun(in *Ingester, f Forwarding) *forwardRun {
-	ending, end := context.WithCancel(context.Background())
-	return &forwardRun{Forwarding: f, in: in, ending: ending, end: end, retried: make(chan struct{}, 1), replaying: make(chan struct{}, 1)}
+	return &forwardRun{Forwarding: f, in: in, ending: context.Background(), retried: make(chan struct{}, 1), replaying: make(chan struct{}, 1)}
 }
 
 func (f *forwardRun) name() string { return f.Name + ForwardSuffix }
@@ -82,22 +82,54 @@ func (f *forwardRun) topic(name string) forward.Topic {
 	return topic
 }
 
-// run forwards until ctx ends or, in a run with an end, all is sent. A group that cannot be opened fails alone, as one that runs would.
-func (f *forwardRun) run(ctx context.Context, m mode) error {
+// held reports whether the group is this process's to run.
+func (f *forwardRun) held() bool { return !f.in.clustered() || f.taken.Load() }
+
+// run forwards until ctx ends or, in a run with an end, all is sent. In a cluster it does so whenever this node holds the group.
+func (f *forwardRun) run(ctx context.Context, m mode) (last error) {
+	if !f.in.clustered() {
+		return f.serve(ctx, m)
+	}
+	err := f.in.whileHeld(ctx, "forward:"+f.Name, f.Node, func(held context.Context) (again bool) {
+		f.taken.Store(true)
+		if last = f.serve(held, m); last != nil && handedOver(held) {
+			f.in.Log.Warn("did not close cleanly", "forward", f.Name, "error", last)
+			last = nil
+		}
+		f.taken.Store(false)
+		f.setForwarder(nil, nil)
+		return true
+	})
+	if err != nil {
+		f.setForwarder(nil, err)
+		f.in.Log.Error("stopped", "forward", f.Name, "error", err)
+	}
+	return last
+}
+
+func (f *forwardRun) setForwarder(forwarder *forward.Forwarder, openErr error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.forwarder, f.openErr = forwarder, openErr; forwarder != nil && f.paused {
+		forwarder.Pause()
+	}
+}
+
+// serve opens the group and runs it. One that cannot be opened fails alone, as one that runs would.
+func (f *forwardRun) serve(ctx context.Context, m mode) error {
+	ending, end := context.WithCancel(context.Background())
+	defer end()
 	for {
 		f.replaying <- struct{}{}
+		f.ending, f.closed = ending, false
 		forwarder, closePlan, err := f.open(true)
-		f.mu.Lock()
-		if f.forwarder, f.openErr = forwarder, err; err == nil && f.paused {
-			forwarder.Pause()
-		}
-		f.mu.Unlock()
+		f.setForwarder(forwarder, err)
 		<-f.replaying
 		switch {
 		case err == nil && m == modeOnce:
-			return errors.Join(forwarder.Once(ctx), f.close(closePlan))
+			return errors.Join(forwarder.Once(ctx), f.close(end, closePlan))
 		case err == nil:
-			return errors.Join(forwarder.Run(ctx), f.close(closePlan))
+			return errors.Join(forwarder.Run(ctx), f.close(end, closePlan))
 		case m == modeOnce:
 			return err
 		}
@@ -111,8 +143,8 @@ func (f *forwardRun) run(ctx context.Context, m mode) error {
 }
 
 // close ends a replay that is using the sinks. A later one opens its own.
-func (f *forwardRun) close(closePlan func() error) error {
-	f.end()
+func (f *forwardRun) close(end func(), closePlan func() error) error {
+	end()
 	f.replaying <- struct{}{}
 	defer func() { <-f.replaying }()
 	f.closed = true
@@ -144,15 +176,20 @@ func (f *forwardRun) setPaused(paused bool) {
 func (f *forwardRun) status() forward.Status {
 	forwarder, err := f.running()
 	if forwarder != nil {
-		return forwarder.Status()
+		status := forwarder.Status()
+		status.Node = f.in.Node
+		return status
 	}
 	status := forward.Status{Pipeline: f.Name, State: forward.Starting, Lag: -1, Waits: []Wait{}, Sinks: f.Sinks, Gaps: []forward.Gap{}}
 	if err != nil {
 		status.State, status.Error = forward.Failed, err.Error()
-	} else if f.in.ReadOnly || f.in.holding.Load() {
+	} else if f.in.ReadOnly || f.in.holding.Load() || !f.held() {
 		status.State = ForwardOffline
 	}
-	if f.SpoolDir != "" {
+	if status.State != ForwardOffline {
+		status.Node = f.in.Node
+	}
+	if f.SpoolDir != "" && f.spoolsHere() {
 		if listed := f.listSpool(); listed.Error == "" {
 			status.Spool = listed.status()
 		}

@@ -90,6 +90,9 @@ type resending struct {
 // replay sends the open letters again, each partition's in their order, and resolves those that a sink takes.
 func (f *forwardRun) replay(ctx context.Context, request ReplayRequest) (ReplayResult, error) {
 	r := &resending{forwardRun: f, ReplayRequest: request, ReplayResult: ReplayResult{Table: f.name()}, renderers: map[record.Origin]forward.Renderer{}}
+	if !f.held() {
+		return r.ReplayResult, nil
+	}
 	select {
 	case f.replaying <- struct{}{}:
 		defer func() { <-f.replaying }()

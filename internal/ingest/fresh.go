@@ -28,9 +28,9 @@ type mark struct {
 // of reports whether the mark is in the log that a ledger counts.
 func (m *mark) of(l *commit.Ledger) bool { return m.ID == "" || l.TopicID == "" || m.ID == l.TopicID }
 
-func (m *mark) reachedBy(l *commit.Ledger) bool {
+func (m *mark) reachedBy(t *tableRun, l *commit.Ledger) bool {
 	for i, end := range m.Offsets {
-		if end > 0 && (i >= len(l.Partitions) || l.Partitions[i].Next < end) {
+		if end > 0 && t.owns(i) && (i >= len(l.Partitions) || l.Partitions[i].Next < end) {
 			return false
 		}
 	}
@@ -56,18 +56,23 @@ func (p *pipelineRun) keepMarking(ctx context.Context) {
 		}
 		var writers []*writer
 		var topics []string
+		var asked []int // Each writer's topic.
 		for _, t := range p.in.runs() {
 			if w := t.writer.Load(); t.pipeline == p && w != nil && t.replaces == nil && t.loop.Load() != nil && !t.paused.Load() {
-				writers, topics = append(writers, w), append(topics, t.topic)
+				if len(topics) == 0 || topics[len(topics)-1] != t.topic {
+					topics = append(topics, t.topic)
+				}
+				writers, asked = append(writers, w), append(asked, len(topics)-1)
 			}
 		}
 		if len(topics) == 0 {
 			continue
 		}
 		at := time.Now()
-		for i, ends := range p.source.Ends(ctx, topics) {
-			if ends.Err == nil { // The table's own loop reports a source that is down.
-				writers[i].aim(mark{at, ends})
+		answers := p.source.Ends(ctx, topics)
+		for i, w := range writers {
+			if ends := answers[asked[i]]; ends.Err == nil { // The table's own loop reports a source that is down.
+				w.aim(mark{at, ends})
 			}
 		}
 	}
@@ -100,7 +105,7 @@ func (w *writer) passMarks() {
 
 // reach reports whether the table has reached a mark, and notes it if so. It must be called with mu held.
 func (w *writer) reach(m *mark) bool {
-	if !m.reachedBy(&w.ledger) {
+	if !m.reachedBy(w.run, &w.ledger) {
 		return false
 	}
 	if w.fresh.rows = later(w.fresh.rows, m.at); !w.owesLetters() {

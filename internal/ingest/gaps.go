@@ -15,13 +15,18 @@ func (t *tableRun) checkGaps(ledger *commit.Ledger, log logState) error {
 	if log.recreated {
 		var read []string
 		for i, p := range ledger.Partitions {
-			read = append(read, fmt.Sprintf("%d:%d", i, p.Next))
+			if t.owns(i) {
+				read = append(read, fmt.Sprintf("%d:%d", i, p.Next))
+			}
 		}
 		return failure.Fatalf("topic %s was deleted and created again, so whatever the old one held from the offsets %s on is lost. To keep the rows and read the new topic, run: %s",
 			t.topic, strings.Join(read, ","), t.resetCommand("earliest"))
 	}
 	var gaps, targets []string
 	for i, p := range ledger.Partitions {
+		if !t.owns(i) {
+			continue
+		}
 		agreed, start := log.agreed[i], log.ranges[i].Start
 		if agreed < p.Next {
 			gaps = append(gaps, fmt.Sprintf("partition %d: offsets %d-%d were read, but the log has since been truncated and lost them", i, agreed, p.Next-1))

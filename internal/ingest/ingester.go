@@ -1,7 +1,7 @@
 // Package ingest lands topics in tables, and serves views of them.
 //
-// Each topic feeds one table through a loop of its own, so a table that waits
-// or fails holds up no other. All that a table needs to resume is in the table.
+// Each topic feeds one table, and each of its shards has a loop of its own, so one that waits
+// or fails holds up no other. All that a shard needs to resume is in the table, so any node of a cluster can.
 // A pipeline's forwarding runs beside its tables, and answers to the same operations.
 package ingest
 
@@ -40,7 +40,7 @@ type Source interface {
 	Agreed(ctx context.Context, topic string, positions []source.Position) ([]int64, error)
 	// TombstoneRetention is zero unless the topic is compacted.
 	TombstoneRetention(ctx context.Context, topic string) (time.Duration, error)
-	// Mirror stores committed offsets where lag dashboards look. Nothing reads them back.
+	// Mirror stores committed offsets where lag dashboards look. Nothing reads them back. A negative one is left as it is.
 	Mirror(ctx context.Context, group, topic string, offsets []int64) error
 	Open(topic source.Topic) source.Feed
 	Close()
@@ -97,7 +97,7 @@ func New(pipelines []Settings, deps Deps) *Ingester {
 	for _, s := range pipelines {
 		in.pipelines = append(in.pipelines, &pipelineRun{
 			Settings: s, in: in, waits: pipeline.NewWaits(deps.Log.With("pipeline", s.Name)),
-			topics: map[string]*tableRun{}, mirrored: map[string]mirror{}, surveyed: make(chan struct{}),
+			topics: map[string][]*tableRun{}, surveyed: make(chan struct{}),
 			hurry: make(chan struct{}, 1), blind: make(chan struct{}),
 		})
 	}
@@ -113,6 +113,9 @@ func (in *Ingester) Run(ctx context.Context) error { return in.run(ctx, modeRun)
 
 // Once ingests what the topics hold now, and commits it.
 func (in *Ingester) Once(ctx context.Context) error {
+	if in.clustered() {
+		return requestErrorf(ErrRefused, "--once cannot run as a member of a cluster, where other nodes may hold the shards and never end; stop the cluster, and run it with a configuration that has no cluster section")
+	}
 	err := in.run(ctx, modeOnce)
 	if errors.Is(err, pipeline.ErrUnfinished) && !errors.Is(err, context.Cause(ctx)) {
 		return fmt.Errorf("%w: %w", context.Cause(ctx), err)
@@ -145,12 +148,13 @@ func (in *Ingester) run(ctx context.Context, m mode) error {
 	return errors.Join(errs...)
 }
 
-// register adds a table, which has failed if another topic has its name.
-func (in *Ingester) register(t *tableRun) error {
+// register adds all the shards of a table, which has failed if another topic has its name.
+func (in *Ingester) register(shards ...*tableRun) error {
+	t := shards[0]
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	other := slices.IndexFunc(in.tables, func(other *tableRun) bool { return strings.EqualFold(other.name, t.name) })
-	in.tables = append(in.tables, t)
+	in.tables = append(in.tables, shards...)
 	if in.holdsLetters(t.name) || t.replaces == nil && strings.HasSuffix(t.name, ReingestSuffix) {
 		return failure.Fatalf("tarn keeps this name for its own use; give topic %s another table.name", t.topic)
 	}
@@ -190,7 +194,7 @@ func (in *Ingester) runs() []*tableRun {
 func (in *Ingester) Names(ctx context.Context) ([]string, error) {
 	var names []string
 	for _, t := range in.runs() {
-		if w := t.writer.Load(); w != nil && w.queryable() {
+		if w := t.writer.Load(); w != nil && w.queryable() || t.state() == Unheld { // Another node may have hot rows.
 			names = append(names, t.name)
 		}
 	}
@@ -204,12 +208,17 @@ func (in *Ingester) Names(ctx context.Context) ([]string, error) {
 }
 
 // Shards counts a table's shards.
-func (in *Ingester) Shards(context.Context, string) (int, error) { return 1, nil }
+func (in *Ingester) Shards(_ context.Context, name string) (int, error) {
+	if shards := in.shardsOf(name); shards != nil {
+		return len(shards), nil
+	}
+	return 1, nil
+}
 
-// View returns a table at this instant: with its hot rows if it is being fed, and else as committed.
-func (in *Ingester) View(ctx context.Context, name string, _ int) (*table.View, error) {
+// View returns a shard at this instant: with its hot rows if it is being fed here, and else as committed.
+func (in *Ingester) View(ctx context.Context, name string, shard int) (*table.View, error) {
 	for _, t := range in.runs() {
-		if w := t.writer.Load(); w != nil && t.name == name {
+		if w := t.writer.Load(); w != nil && t.name == name && t.shard == shard {
 			return w.view(), nil
 		}
 	}
@@ -225,9 +234,7 @@ func (in *Ingester) Status(ctx context.Context) (Status, error) {
 	for _, p := range in.pipelines {
 		status.Pipelines = append(status.Pipelines, p.status())
 	}
-	for _, t := range in.runs() {
-		status.Tables = append(status.Tables, t.status())
-	}
+	status.Tables = append(status.Tables, in.fedStatuses(ctx)...)
 	// While the catalog is down, the status of the tables that wait for it matters most.
 	names, err := in.stored.names(ctx, in.started.Load())
 	if err != nil && !in.started.Load() {

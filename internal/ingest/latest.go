@@ -46,8 +46,8 @@ func (b *bell) take() (ring func()) {
 
 func (b *bell) ring() { b.take()() }
 
-// CatchUp returns once the named tables hold all that their sources did at the call. Its error says what is in the
-// way, and comes at once if waiting cannot help. Names ignore case, and one that is no table is left to the caller.
+// CatchUp returns once the named tables hold all that their sources did at the call, in the shards that are held here. Its error says
+// what is in the way, and comes at once if waiting cannot help. Names ignore case, and one that is no table is left to the caller.
 func (in *Ingester) CatchUp(ctx context.Context, names []string) error {
 	all, ctx := errgroup.WithContext(ctx)
 	relist := sync.OnceValue(func() error { return in.relist(ctx) })
@@ -58,19 +58,23 @@ func (in *Ingester) CatchUp(ctx context.Context, names []string) error {
 }
 
 func (in *Ingester) catchUp(ctx context.Context, name string, relist func() error) error {
-	t := in.feeder(name)
-	if t == nil && in.feeds() {
+	shards := in.feeders(name)
+	if len(shards) == 0 && in.feeds() {
 		// Its topic may be new.
 		if err := relist(); err != nil {
 			return lagError{"table " + name + " may have records that are not known here: its source has not listed its topics", err.Error()}
 		}
-		t = in.feeder(name)
+		shards = in.feeders(name)
 	}
 	switch {
 	case strings.ContainsAny(name, globMarks):
 		return in.catchUpMatches(ctx, name)
-	case t != nil:
-		return t.catchUp(ctx)
+	case len(shards) > 0:
+		all, ctx := errgroup.WithContext(ctx)
+		for _, t := range shards {
+			all.Go(func() error { return t.catchUp(ctx) })
+		}
+		return all.Wait()
 	case in.keepsLetters(name):
 		return in.catchUpLetters(ctx, name)
 	}
@@ -109,14 +113,14 @@ func (in *Ingester) catchUpMatches(ctx context.Context, glob string) error {
 	return all.Wait()
 }
 
-// feeder returns what feeds a table, or nil.
-func (in *Ingester) feeder(name string) *tableRun {
+// feeders returns the shards that feed a table, here or elsewhere.
+func (in *Ingester) feeders(name string) (shards []*tableRun) {
 	for _, t := range in.runs() {
-		if strings.EqualFold(t.name, name) && in.feeds() && t.state() != Ignored && !in.keepsLetters(name) {
-			return t
+		if strings.EqualFold(t.name, name) && in.feeds() && t.state() != Ignored && !in.keepsLetters(name) && (shards == nil || t.sameTable(shards[0])) {
+			shards = append(shards, t)
 		}
 	}
-	return nil
+	return shards
 }
 
 // relist returns once every pipeline has looked for new topics, by a question put after the call.
@@ -212,6 +216,9 @@ func (t *tableRun) ask(ctx context.Context) mark {
 }
 
 func (t *tableRun) catchUp(ctx context.Context) error {
+	if !t.held() {
+		return nil
+	}
 	ctx, leave, err := t.pipeline.visit(ctx)
 	if err != nil {
 		return err
@@ -254,8 +261,8 @@ func (t *tableRun) catchUp(ctx context.Context) error {
 
 // heldBack returns a partition in which the table stands at a transaction that was open at a mark, or -1.
 func (t *tableRun) heldBack(m *mark) int {
-	for i, p := range t.status().Partitions {
-		if i < len(m.Stable) && m.Stable[i] < m.Offsets[i] && p.NextOffset == m.Stable[i] {
+	for _, p := range t.status().Partitions {
+		if i := int(p.Partition); i < len(m.Stable) && m.Stable[i] < m.Offsets[i] && p.NextOffset == m.Stable[i] {
 			return i
 		}
 	}
@@ -299,6 +306,8 @@ func (t *tableRun) halted() (why, cause string) {
 		return "it has failed", t.last.Error
 	case t.last.State == Done:
 		return "it has stopped", ""
+	case t.last.State == Unheld:
+		return "it has just been handed to another node; try again", ""
 	case t.paused.Load():
 		return "it is paused; run: tarn resume " + t.name, ""
 	}
@@ -312,10 +321,12 @@ func (t *tableRun) behind(m *mark, why, cause string) error {
 	if m != nil && len(status.Partitions) > 0 {
 		lag = 0
 		for i, end := range m.Offsets {
-			if i < len(status.Partitions) {
-				end -= status.Partitions[i].NextOffset
+			if at := i / t.shards; at < len(status.Partitions) {
+				end -= status.Partitions[at].NextOffset
 			}
-			lag += max(end, 0)
+			if t.owns(i) {
+				lag += max(end, 0)
+			}
 		}
 	}
 	if lag == 1 {
@@ -328,7 +339,7 @@ func (t *tableRun) behind(m *mark, why, cause string) error {
 	} else if idle := t.idle.Load(); idle != nil {
 		how += heldAll(idle.at)
 	}
-	return lagError{fmt.Sprintf("table %s %s: %s", t.name, how, why), cause}
+	return lagError{fmt.Sprintf("%s %s: %s", t.title(), how, why), cause}
 }
 
 // lagError is a table that has not caught up. Its cause may quote a record, a path or another table.

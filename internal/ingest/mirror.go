@@ -15,17 +15,17 @@ const mirrorRefresh = time.Hour
 
 func groupOf(pipeline string) string { return "tarn-" + pipeline }
 
-// mirror is what was last stored in the consumer group for a topic.
+// mirror is what was last stored in the consumer group for a shard.
 type mirror struct {
 	offsets []int64
 	at      time.Time
 }
 
-// tend does for each table what must not depend on its loop: it mirrors the
+// tend does for each shard that is held here what must not depend on its loop: it mirrors the
 // committed offsets, and follows the end of a log that is not being read.
 func (p *pipelineRun) tend(ctx context.Context) {
 	for _, t := range p.in.runs() {
-		if t.pipeline != p || t.replaces != nil || ctx.Err() != nil {
+		if t.pipeline != p || t.replaces != nil || !t.held() || ctx.Err() != nil {
 			continue
 		}
 		status := t.status()
@@ -34,36 +34,53 @@ func (p *pipelineRun) tend(ctx context.Context) {
 				t.noteEnds(ranges)
 			}
 		}
-		if err := p.mirror(ctx, t, status); failure.ClassOf(err) != failure.Retriable { // The next tick retries the others.
-			p.warnUnmirrored(ctx, t, err)
+		if err := t.mirror(ctx, status); failure.ClassOf(err) != failure.Retriable { // The next tick retries the others.
+			t.warnUnmirrored(ctx, err)
 		}
 	}
 }
 
-// mirrorLast retries until ctx ends, since no tick follows. A cluster's first use of a group has to create its offsets topic.
-func (p *pipelineRun) mirrorLast(ctx context.Context, t *tableRun) {
+// lastMirrorTimeout keeps a source that is down from holding up a stop.
+const lastMirrorTimeout = 3 * time.Second
+
+// mirrorLast retries for a while, since no tick follows. A Kafka cluster's first use of a group has to create its offsets topic.
+func (t *tableRun) mirrorLast(ctx context.Context) {
+	ctx = context.WithoutCancel(ctx)
+	lastCtx, cancel := context.WithTimeout(ctx, lastMirrorTimeout)
+	defer cancel()
 	quiet := pipeline.NewWaits(slog.New(slog.DiscardHandler))
-	p.warnUnmirrored(context.Background(), t, quiet.Retry(ctx, "the consumer group", func() error { return p.mirror(ctx, t, t.status()) }))
+	t.warnUnmirrored(ctx, quiet.Retry(lastCtx, "the consumer group", func() error { return t.mirror(lastCtx, t.status()) }))
 }
 
-func (p *pipelineRun) mirror(ctx context.Context, t *tableRun, status TableStatus) error {
+// mirror stores the offsets of the shard's own partitions.
+func (t *tableRun) mirror(ctx context.Context, status TableStatus) error {
 	var offsets []int64
 	for _, partition := range status.Partitions {
+		for len(offsets) < int(partition.Partition) {
+			offsets = append(offsets, -1)
+		}
 		offsets = append(offsets, partition.CommittedOffset)
 	}
-	last := p.mirrored[t.topic]
+	t.mu.Lock()
+	last := t.mirrored
+	t.mu.Unlock()
 	if status.LastCommit.IsZero() || status.State == Ignored || slices.Equal(offsets, last.offsets) && time.Since(last.at) < mirrorRefresh {
 		return nil
 	}
-	err := p.source.Mirror(ctx, groupOf(p.Name), t.topic, offsets)
+	err := t.pipeline.source.Mirror(ctx, groupOf(t.pipeline.Name), t.topic, offsets)
 	if err == nil {
-		p.mirrored[t.topic] = mirror{offsets, time.Now()}
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.mirrored = mirror{offsets, time.Now()}
 	}
 	return err
 }
 
 // warnUnmirrored is all that a failure costs: the group is for lag dashboards only.
-func (p *pipelineRun) warnUnmirrored(ctx context.Context, t *tableRun, err error) {
+func (t *tableRun) warnUnmirrored(ctx context.Context, err error) {
+	p := t.pipeline
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if err != nil && time.Since(p.mirrorWarnedAt) > mirrorRefresh && ctx.Err() == nil {
 		p.mirrorWarnedAt = time.Now()
 		t.log.Warn("cannot mirror offsets; ingest does not depend on that", "error", err)

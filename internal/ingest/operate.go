@@ -45,13 +45,20 @@ type work func(context.Context) (restart bool, _ error)
 // exclusively does work while nothing else touches the table's writer, and all before it is committed.
 func (t *tableRun) exclusively(ctx context.Context, do work) error {
 	op := &operation{caller: ctx, work: do, result: make(chan error, 1)}
-	select {
-	case t.operations <- op:
-		return <-op.result
-	case <-t.over:
-		return requestErrorf(ErrNotRunning, "table %s is %s, and no longer takes requests", t.name, t.state())
-	case <-ctx.Done():
-		return context.Cause(ctx)
+	for {
+		moved := t.moved.next()
+		if !t.held() {
+			return requestErrorf(ErrNotRunning, "%v; run the command again", errHandOver)
+		}
+		select {
+		case t.operations <- op:
+			return <-op.result
+		case <-moved:
+		case <-t.over:
+			return requestErrorf(ErrNotRunning, "table %s is %s, and no longer takes requests", t.name, t.state())
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
 	}
 }
 
@@ -62,6 +69,8 @@ func (t *tableRun) perform(ctx context.Context, op *operation) (restart bool) {
 	restart, err := op.work(workCtx)
 	if err != nil && op.caller.Err() != nil {
 		err = fmt.Errorf("%w: %w", context.Cause(op.caller), err)
+	} else if err != nil && handedOver(ctx) {
+		err = requestErrorf(ErrNotRunning, "%v, which cut the command short (%v); run it again", errHandOver, err)
 	}
 	if w := t.writer.Load(); w != nil && (!w.clean() || err != nil && !errors.Is(err, ErrRefused)) {
 		t.retire()
@@ -95,8 +104,14 @@ func pick[T any](in *Ingester, all []T, names []string, named func(T) (table, pi
 	}), nil
 }
 
-// fed returns the named tables among those that this process feeds.
+// fed returns the shards that are held here of the named tables. A name whose shards are all elsewhere is no mistake.
 func (in *Ingester) fed(names []string) ([]*tableRun, error) {
+	all, err := in.known(names)
+	return slices.DeleteFunc(all, func(t *tableRun) bool { return !t.held() }), err
+}
+
+// known returns all shards of the named tables among those that the pipelines feed.
+func (in *Ingester) known(names []string) ([]*tableRun, error) {
 	if !in.started.Load() {
 		return nil, requestErrorf(ErrNotRunning, "no node is running; start tarn run")
 	}
@@ -104,11 +119,12 @@ func (in *Ingester) fed(names []string) ([]*tableRun, error) {
 	return pick(in, all, names, func(t *tableRun) (string, string) { return t.name, t.pipeline.Name })
 }
 
-// fedTable returns one table that this process feeds.
-func (in *Ingester) fedTable(name string) (*tableRun, error) {
-	all, err := in.fed(nil)
-	if i := slices.IndexFunc(all, func(t *tableRun) bool { return strings.EqualFold(t.name, name) }); i >= 0 {
-		return all[i], nil
+// fedShards returns all the shards of one table that the pipelines feed, in their order, held here or not.
+func (in *Ingester) fedShards(name string) ([]*tableRun, error) {
+	all, err := in.known(nil)
+	all = slices.DeleteFunc(all, func(t *tableRun) bool { return !strings.EqualFold(t.name, name) })
+	if len(all) > 0 {
+		return slices.DeleteFunc(all, func(t *tableRun) bool { return !t.sameTable(all[0]) }), nil
 	}
 	if err == nil {
 		err = requestErrorf(ErrUnknown, "no topic of any pipeline feeds a table called %q; see tarn status", name)
@@ -116,40 +132,45 @@ func (in *Ingester) fedTable(name string) (*tableRun, error) {
 	return nil, err
 }
 
-// flowing is fed, for a process that ingests.
+// fedTable returns the first shard of one table that the pipelines feed.
+func (in *Ingester) fedTable(name string) (*tableRun, error) {
+	shards, err := in.fedShards(name)
+	if err != nil {
+		return nil, err
+	}
+	return shards[0], nil
+}
+
+// flowing is known, for a process that ingests.
 func (in *Ingester) flowing(names []string) ([]*tableRun, error) {
 	if in.holding.Load() {
 		return nil, requestErrorf(ErrNotRunning, "nothing is being ingested: another command is working on the tables")
 	}
-	return in.fed(names)
+	return in.known(names)
 }
 
-// each acts on the named tables at once, and returns their names.
-func (in *Ingester) each(names []string, act func(*tableRun) error) ([]string, error) {
-	tables, err := in.flowing(names)
-	if err != nil {
-		return nil, err
-	}
-	return together(tables, act)
-}
-
-func together(tables []*tableRun, act func(*tableRun) error) ([]string, error) {
-	done, errs := make([]string, len(tables)), make([]error, len(tables))
+// together acts on shards at once, and returns the names of their tables.
+func together(shards []*tableRun, act func(*tableRun) error) ([]string, error) {
+	done, errs := make([]string, len(shards)), make([]error, len(shards))
 	var acting sync.WaitGroup
-	for i, t := range tables {
+	for i, t := range shards {
 		acting.Go(func() {
 			if done[i], errs[i] = t.name, act(t); errs[i] != nil {
-				errs[i] = fmt.Errorf("table %s: %w", t.name, errs[i])
+				errs[i] = fmt.Errorf("%s: %w", t.title(), errs[i])
 			}
 		})
 	}
 	acting.Wait()
-	return done, errors.Join(errs...)
+	return slices.Compact(done), errors.Join(errs...)
 }
 
-// Commit returns once what the named tables or pipelines have read is committed. No names means all.
+// Commit returns once what the named tables or pipelines have read here is committed. No names means all.
 func (in *Ingester) Commit(ctx context.Context, names []string) ([]string, error) {
-	return in.each(names, func(t *tableRun) error { return t.commit(ctx) })
+	tables, err := in.flowing(names)
+	if err != nil {
+		return nil, err
+	}
+	return together(tables, func(t *tableRun) error { return t.commit(ctx) })
 }
 
 func (t *tableRun) commit(ctx context.Context) error {
@@ -188,6 +209,7 @@ func (t *tableRun) setPaused(paused bool, word string) {
 }
 
 // Pause stops tables from reading and groups from sending, until Resume or the next start, and commits the tables.
+// It also holds for the shards and groups that come to this node later.
 func (in *Ingester) Pause(ctx context.Context, names []string) ([]string, error) {
 	return in.pauseEach(names, true, func(t *tableRun) error {
 		t.setPaused(true, "paused")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/tarnstream/tarn/internal/failure"
@@ -82,6 +83,7 @@ func (f watchedFeed) Take(partition int32) (source.Chunk, bool, error) {
 		hole.Start, hole.End-1, unit.Duration(f.w.retention), t.name, t.resetCommand(fmt.Sprintf("%d:%d", partition, p.Next)))
 }
 
+// status describes the shard as if it were a table of its partitions alone.
 func (t *tableRun) status() TableStatus {
 	var live *TableStatus
 	if w := t.writer.Load(); w != nil {
@@ -104,9 +106,11 @@ func (t *tableRun) status() TableStatus {
 		status.State = Waiting
 	}
 
-	status.Partitions = append([]PartitionStatus{}, status.Partitions...)
-	for i := range status.Partitions {
-		p, seen := &status.Partitions[i], t.progressOf(i)
+	status.Partitions = slices.DeleteFunc(append([]PartitionStatus{}, status.Partitions...), func(p PartitionStatus) bool { return !t.owns(int(p.Partition)) })
+	for at := range status.Partitions {
+		p := &status.Partitions[at]
+		i := int(p.Partition)
+		seen := t.progressOf(i)
 		if p.EndOffset, p.LastRead = seen.end, seen.read; t.bounded && i < len(t.ends) {
 			p.EndOffset = t.ends[i]
 		}

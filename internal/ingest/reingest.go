@@ -93,7 +93,7 @@ func (in *Ingester) Reingest(ctx context.Context, request ReingestRequest) (resu
 	defer leave()
 
 	live.relist(ctx)
-	staging := newTableRun(live.pipeline, live.name+ReingestSuffix, live.listing(), start, true)
+	staging := newTableRun(live.pipeline, live.name+ReingestSuffix, live.listing(), start, true, live.shard)
 	staging.bounded, staging.replaces = true, &replaced{ledgered: ledgered{name: live.name}, keepStart: request.Start == "", request: request.digest(staging.TopicSettings)}
 	if in.register(staging) != nil {
 		in.unregister(staging)

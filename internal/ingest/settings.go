@@ -160,8 +160,19 @@ func (s TableSettings) Validate() error {
 	if s.Retention > 0 && len(s.Key) > 0 {
 		return errors.New("retention is for tables without a key, where no later change can need an old row; remove one of the two")
 	}
+	if s.Shards < 0 || s.Shards > maxShards {
+		return fmt.Errorf("shards must be from 1 to %d, and divide the topic's count of partitions", maxShards)
+	}
+	if s.Shards > 1 && len(s.Key) > 0 {
+		return errors.New("shards split a table by partition, and only the message key is sure to stay in one; remove key or shards")
+	}
 	return s.Layout.Validate()
 }
+
+// maxShards is bounded because every commit carries the ledgers of all shards, and they land one at a time.
+const maxShards = 64
+
+func (s TableSettings) shards() int { return max(s.Shards, 1) }
 
 // Validate checks the limits.
 func (s CommitSettings) Validate() error {

@@ -30,6 +30,9 @@ const (
 	Offline State = "offline" // In the catalog, but not fed by this process.
 )
 
+// Unheld is the state of a shard that this node does not hold or, in a merged status, that none does.
+const Unheld State = "unheld"
+
 // Status is everything that the process ingests or can query.
 type Status struct {
 	Pipelines []PipelineStatus `json:"pipelines"`
@@ -85,6 +88,28 @@ type TableStatus struct {
 	Counters    Counters          `json:"counters"`
 	Upkeep      compact.Status    `json:"upkeep"`
 	Partitions  []PartitionStatus `json:"partitions"`
+	// Shards is empty for a table of one shard outside a cluster, and for one that no pipeline feeds.
+	// The table's figures are their sums, and its state is the gravest of theirs.
+	Shards []ShardStatus `json:"shards,omitempty"`
+}
+
+// ShardStatus describes one shard of a table. One that is Unheld is described as committed.
+type ShardStatus struct {
+	Shard int `json:"shard"`
+	// Node holds it, and is empty outside a cluster.
+	Node  string `json:"node,omitempty"`
+	State State  `json:"state"`
+	Error string `json:"error,omitempty"`
+	// Since is when it came to its node, or became Unheld.
+	Since time.Time `json:"since"`
+
+	Rows        int64    `json:"rows"`
+	HotRows     int64    `json:"hot_rows"`
+	Files       int      `json:"files"`
+	DeleteFiles int      `json:"delete_files"`
+	SizeBytes   int64    `json:"size_bytes"`
+	Lag         int64    `json:"lag"`
+	Outcomes    Outcomes `json:"outcomes"`
 }
 
 // Outcomes counts offsets by what became of them.

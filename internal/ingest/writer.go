@@ -73,9 +73,12 @@ func (w *writer) Apply(ctx context.Context, partition int32, batch *cdc.Batch, p
 		w.ignored = true
 		return errBookkeeping
 	}
+	if err := w.checkShardable(batch); err != nil {
+		return err
+	}
 	change, err := w.shard.Prepare(ctx, batch, surroundings{peers, w})
 	if err != nil {
-		return err
+		return w.run.explainRekey(batch, err)
 	}
 	w.mu.Lock()
 	result := w.shard.Apply(change)

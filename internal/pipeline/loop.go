@@ -7,6 +7,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,10 +57,11 @@ type Settings struct {
 	Policy
 	// Paused reports whether to take no messages for now. Do makes the loop ask again.
 	Paused func() bool
+	// StopGrace is how long a stopping loop retries its last commit. Zero means defaultStopGrace.
+	StopGrace time.Duration
 }
 
-// stopGrace is how long a stopping loop retries its last commit.
-const stopGrace = 20 * time.Second
+const defaultStopGrace = 20 * time.Second
 
 // Loop feeds one topic to a stage.
 type Loop[B any] struct {
@@ -174,7 +176,7 @@ func (l *Loop[B]) Run(ctx context.Context) error {
 	defer abandon()
 	defer context.AfterFunc(ctx, func() {
 		select {
-		case <-time.After(stopGrace):
+		case <-time.After(cmp.Or(l.StopGrace, defaultStopGrace)):
 			abandon()
 		case <-commitCtx.Done():
 		}

@@ -89,11 +89,13 @@ func (c *Client) StoreMarks(ctx context.Context, group string, marks []source.Ma
 	return nil
 }
 
-// Mirror stores each partition's next offset in a consumer group that has no members.
+// Mirror stores each partition's next offset in a consumer group that has no members, and leaves those that are negative.
 func (c *Client) Mirror(ctx context.Context, group, topic string, offsets []int64) error {
-	marks := make([]source.Mark, len(offsets))
+	var marks []source.Mark
 	for i, offset := range offsets {
-		marks[i] = source.Mark{Topic: topic, Partition: int32(i), Position: source.Position{Offset: offset}}
+		if offset >= 0 {
+			marks = append(marks, source.Mark{Topic: topic, Partition: int32(i), Position: source.Position{Offset: offset}})
+		}
 	}
 	return c.StoreMarks(ctx, group, marks)
 }

@@ -1,0 +1,84 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tarnstream/tarn/internal/pipeline"
+)
+
+// handOverGrace is how long a node of a cluster tries to commit a shard that it must give up. Nobody reads it meanwhile.
+const handOverGrace = 10 * time.Second
+
+var errHandOver = errors.New("the shard has been handed to another node")
+
+func handedOver(ctx context.Context) bool { return errors.Is(context.Cause(ctx), errHandOver) }
+
+// clustered reports whether other nodes share the work. A command that holds the tables acts alone, and only its commits fence.
+func (in *Ingester) clustered() bool { return in.Deps.Hold != nil && !in.holding.Load() }
+
+// whileHeld calls serve each time that this node comes to own a unit, with a context that also ends when it must give it up.
+// The unit is released when serve returns.
+func (in *Ingester) whileHeld(ctx context.Context, unit, onlyNode string, serve func(context.Context) (again bool)) error {
+	for again := true; again && ctx.Err() == nil; {
+		held, release, err := in.Deps.Hold(ctx, unit, onlyNode)
+		if err != nil {
+			if ctx.Err() != nil {
+				return nil
+			}
+			return fmt.Errorf("this node can no longer take %s from its cluster: %w; correct that and restart it", unit, err)
+		}
+		serving, stop := context.WithCancelCause(ctx)
+		unwatch := context.AfterFunc(held, func() {
+			if ctx.Err() == nil { // held may end with ctx, and that is a stop.
+				stop(errHandOver)
+			}
+		})
+		again = serve(serving)
+		unwatch()
+		stop(nil)
+		release()
+	}
+	return nil
+}
+
+// held reports whether the shard is this process's to feed.
+func (t *tableRun) held() bool { return t.state() != Unheld }
+
+// How long a node of a cluster leaves a shard alone after another writer has changed it.
+const (
+	firstStandBack = time.Second
+	maxStandBack   = 16 * time.Second
+)
+
+// fences is how often a run has lately been fenced.
+type fences struct {
+	last  time.Time
+	pause time.Duration
+}
+
+// note returns how long to stand back, which doubles while fences come within two minutes of each other.
+func (f *fences) note(now time.Time) time.Duration {
+	if now.Sub(f.last) > 2*time.Minute {
+		f.pause = 0
+	}
+	f.last, f.pause = now, min(max(2*f.pause, firstStandBack), maxStandBack)
+	return f.pause
+}
+
+// standBack gives a node that was fenced the time to learn that it has lost the shard, before it fences the owner in turn.
+// Only Kafka can tell it, so it also waits for that, and meanwhile serves the shard as committed.
+func (t *tableRun) standBack(ctx context.Context, pause time.Duration) error {
+	t.setState(Loading, nil)
+	select {
+	case <-time.After(pause):
+	case <-ctx.Done():
+		return pipeline.ErrUnfinished
+	}
+	return t.waits.Retry(ctx, "table", func() error {
+		_, err := t.pipeline.source.Ranges(ctx, t.topic)
+		return err
+	})
+}
