@@ -205,6 +205,8 @@ func (g *Group) Roster() Roster {
 	}
 	if err != nil {
 		r.Problems = []string{err.Error()}
+	} else if v.generation == 0 {
+		r.Problems = []string{"this node has not joined its cluster yet"}
 	}
 	r.KafkaReached, r.Problems = reached, append(r.Problems, v.problems...)
 	return r

@@ -112,6 +112,9 @@ func TestManyHoldsCostFewRebalances(t *testing.T) {
 }
 
 func TestASilentNodeLosesItsUnitsAndYieldsOnItsReturn(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for a session to end")
+	}
 	s := newSite(t)
 	units := shards("orders", 6)
 	a, b, c := s.start("a", shortSession), s.start("b"), s.start("c") // The leader is the one to go.
@@ -140,7 +143,7 @@ func TestAnOutageOfKafkaMovesNothing(t *testing.T) {
 	}
 	s := newSite(t)
 	units := shards("orders", 6)
-	a, b, c := s.trio(units, func(o *Options) { o.Settings.SessionTimeout = unit.Duration(2 * time.Second) })
+	a, b, c := s.trio(units, func(o *Options) { o.Settings.SessionTimeout = unit.Duration(1500 * time.Millisecond) })
 	before := s.settle(units, a, b, c)
 	ends := s.ended(ErrLost) + s.ended(ErrMoved)
 
@@ -246,6 +249,20 @@ func TestStartSaysWhatKafkaRefuses(t *testing.T) {
 			s.kafka.Fault(kfake.Fault{Keys: []kmsg.Key{c.key}, Err: c.code, Count: -1})
 			wantError(t, s.prepare("a").Start(t.Context()), c.want)
 		})
+	}
+}
+
+func TestAFailureThatShouldHavePassedIsLogged(t *testing.T) {
+	s := newSite(t)
+	s.kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.JoinGroup}, Err: kerr.CoordinatorLoadInProgress, Count: -1})
+	a := s.prepare("a")
+	ctx, giveUp := context.WithCancel(t.Context())
+	started := make(chan error)
+	go func() { started <- a.Start(ctx) }()
+	eventually(t, "it has tried", func() bool { return a.reports("COORDINATOR_LOAD_IN_PROGRESS") })
+	giveUp()
+	if err := <-started; !errors.Is(err, context.Canceled) || !a.logged("COORDINATOR_LOAD_IN_PROGRESS") {
+		t.Errorf("Start returned %v, or logged nothing", err)
 	}
 }
 

@@ -47,6 +47,10 @@ func (h *health) report(err error) {
 		h.log.Info(h.recovered)
 	}
 	h.err, h.reached = err, err == nil || answered && !passing
+	h.start()
+}
+
+func (h *health) start() {
 	if !h.started {
 		h.started = true
 		close(h.tried)
@@ -65,8 +69,14 @@ func (h *health) await(ctx context.Context) error {
 	case <-h.tried:
 	case <-ctx.Done():
 	}
-	if _, err := h.state(); isFatal(err) {
-		return err
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.started && h.err != nil {
+		h.log.Warn(h.failing, "error", h.err)
+	}
+	h.start()
+	if isFatal(h.err) {
+		return h.err
 	}
 	return nil
 }

@@ -9,7 +9,7 @@ func TestMatch(t *testing.T) {
 	s := Subscription{Topics: []string{"shop.*", "_*", "log?", "shop.orders", "__mine"}}
 	for topic, want := range map[string][2]bool{
 		"shop.a.b": {true, false}, "shop.orders": {true, true}, "shopx": {}, "log1": {true, false}, "log12": {},
-		"_own": {true, false}, "_schemas": {}, "__consumer_offsets": {}, "__mine": {true, true},
+		"_own": {true, false}, "_schemas": {}, "_tarn-prod.settings": {}, "__consumer_offsets": {}, "__mine": {true, true},
 	} {
 		if matched, byName := s.Match(topic); [2]bool{matched, byName} != want {
 			t.Errorf("Match(%q) = %v, %v; want %v", topic, matched, byName, want)
