@@ -134,6 +134,8 @@ const (
 	TimestampColumn  = "_source_timestamp"
 	OpColumn         = "_change_operation_type"
 	CommitTimeColumn = "_event_origin_ts_ms"
+	// ShardColumn is lake.ShardColumn, which only a table with several shards has.
+	ShardColumn = "_shard"
 )
 
 // SourceFields are the columns that every table has.
@@ -152,7 +154,7 @@ func IsMeta(name string) bool {
 		return false
 	}
 	switch name {
-	case TopicColumn, PartitionColumn, OffsetColumn, TimestampColumn, OpColumn, CommitTimeColumn:
+	case TopicColumn, PartitionColumn, OffsetColumn, TimestampColumn, OpColumn, CommitTimeColumn, ShardColumn:
 		return true
 	}
 	return slices.ContainsFunc(dialects, func(d dialect) bool {

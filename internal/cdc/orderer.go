@@ -56,7 +56,7 @@ func (o *Orderer) byColumn() bool {
 // Needs reports whether Orders reads a column.
 func (o *Orderer) Needs(f arrow.Field) bool {
 	if IsMeta(f.Name) {
-		return f.Name != TopicColumn
+		return f.Name != TopicColumn && f.Name != ShardColumn
 	}
 	return o.byColumn() && record.SourceName(f) == o.rule
 }

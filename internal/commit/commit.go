@@ -3,6 +3,7 @@ package commit
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/lake"
+	"github.com/tarnstream/tarn/internal/table"
 )
 
 // ErrChanged means that someone else changed the table. The writer must drop
@@ -24,9 +26,13 @@ type Commit struct {
 	base   lake.Table
 	ledger Ledger
 	write  Write
+	// rewrites is true if the change is to the files of all shards. It is then written again for each version that it is tried on.
+	rewrites bool
+	perishes time.Time
 
-	change *lake.Change // Once its files are written.
-	unsure bool         // An attempt failed, and so may have landed.
+	change    *lake.Change // Once its files are written.
+	writtenAt string       // The table's version then.
+	unsure    bool         // An attempt failed, and so may have landed.
 }
 
 // New prepares a commit on base, whose files write writes.
@@ -35,38 +41,94 @@ func New(base lake.Table, ledger Ledger, write Write) *Commit {
 	return &Commit{base: base, ledger: ledger, write: write}
 }
 
+// NewRewrite prepares the commit of a migration. It rewrites the files of all the table's shards, whose writers then load them again.
+func NewRewrite(base lake.Table, ledger Ledger, m *table.Migration) *Commit {
+	c := New(base, ledger, func(ctx context.Context, whole lake.Table, _ *Ledger) (lake.Change, error) {
+		if ledger.Shard.Several() && !m.StartsFrom(whole.State()) {
+			return lake.Change{}, ErrChanged
+		}
+		return m.Rewrite(ctx, whole, ledger.Key)
+	})
+	c.rewrites = true
+	return c
+}
+
 // Ledger returns the ledger as it is committed.
 func (c *Commit) Ledger() Ledger { return c.ledger }
 
-// Attempt tries once, and returns the table as the commit left it. It deletes
-// no file, because a failed attempt may yet turn out to have landed.
-func (c *Commit) Attempt(ctx context.Context) (lake.Table, error) {
+// Perish makes ErrChanged of a shard's commit that has not landed by a time, after which another shard may take its files for orphans.
+func (c *Commit) Perish(at time.Time) { c.perishes = at }
+
+// Attempt tries once, or for a shard as often as another gets in first, within bounds. It returns the table as the commit left it.
+// It deletes no file, because a failed attempt may yet turn out to have landed.
+func (c *Commit) Attempt(ctx context.Context) (next lake.Table, err error) {
+	s, isShard := c.base.(*shardTable)
+	if !isShard {
+		return c.try(ctx)
+	}
+	// The files are written outside the turn.
+	if c.change == nil {
+		if err := c.writeFiles(ctx); err != nil {
+			return nil, err
+		}
+	}
+	err = s.contend(ctx, func() (err error) {
+		c.unsure = true // Another shard has probably committed since, and to look is cheaper than to fail.
+		next, err = c.try(ctx)
+		return err
+	})
+	return next, err
+}
+
+func (c *Commit) writeFiles(ctx context.Context) error {
+	base := c.base
+	if c.rewrites {
+		base = Whole(base)
+	}
+	change, err := c.write(ctx, base, &c.ledger)
+	if err == nil {
+		change.Ledger, err = c.ledger.encode()
+	}
+	if err == nil {
+		c.change, c.writtenAt = &change, base.State().Version
+	}
+	return err
+}
+
+func (c *Commit) try(ctx context.Context) (lake.Table, error) {
 	if c.unsure {
 		if landed, err := c.settle(ctx); landed != nil || err != nil {
 			return landed, err
 		}
 	}
-	if c.change == nil {
-		change, err := c.write(ctx, c.base, &c.ledger)
-		if err == nil {
-			change.Ledger, err = c.ledger.encode()
-		}
-		if err != nil {
+	s, isShard := c.base.(*shardTable)
+	if isShard && !c.perishes.IsZero() && time.Now().After(c.perishes) {
+		return nil, fmt.Errorf("%w, or may have been: the commit's files are old enough to be taken for orphans", ErrChanged)
+	}
+	if c.change == nil || isShard && c.rewrites && c.writtenAt != s.state.Version {
+		if err := c.writeFiles(ctx); err != nil {
 			return nil, err
 		}
-		c.change = &change
 	}
-	next, err := c.base.Commit(ctx, *c.change)
-	if err == nil {
-		return next, nil
+	var next lake.Table
+	var err error
+	if isShard && c.rewrites {
+		next, err = s.commitTo(ctx, Whole(s), *c.change)
+	} else {
+		next, err = c.base.Commit(ctx, *c.change)
+	}
+	if err == nil || errors.Is(err, ErrChanged) {
+		return next, err
 	}
 	tried := c.base.State().Version
 	c.unsure = true
 	landed, settleErr := c.settle(ctx)
-	switch {
+	switch moved := c.base.State().Version != tried; {
 	case landed != nil || errors.Is(settleErr, ErrChanged):
 		return landed, settleErr
-	case c.base.State().Version != tried || failure.ClassOf(settleErr) == failure.Retriable:
+	case moved && isShard:
+		return nil, failure.Retriablef("%w: %w", errLost, err)
+	case moved || failure.ClassOf(settleErr) == failure.Retriable:
 		// Some catalogs call a commit invalid when another branch has merely taken its sequence number.
 		return nil, failure.Retriablef("%w", err)
 	}
@@ -79,23 +141,41 @@ func (c *Commit) settle(ctx context.Context) (lake.Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	if state := now.State(); state.Ledger == c.change.Ledger && !state.Foreign && state.Schema.Equal(c.change.Schema) {
+	if c.landed(now.State()) {
 		return now, nil
 	}
-	if !same(c.base.State(), now.State()) {
+	if !unchanged(c.base, now) {
 		return nil, ErrChanged
 	}
 	c.base = now
 	return nil, nil
 }
 
+func (c *Commit) landed(now *lake.State) bool {
+	switch _, isShard := c.base.(*shardTable); {
+	case !isShard:
+		return now.Ledger == c.change.Ledger && !now.Foreign && now.Schema.Equal(c.change.Schema)
+	case c.rewrites:
+		return now.Ledger == c.change.Ledger
+	}
+	return follows(c.base.State(), c.change, now)
+}
+
 // Refresh returns base as it is now, or ErrChanged.
 func Refresh(ctx context.Context, base lake.Table) (lake.Table, error) {
 	now, err := base.Reload(ctx)
-	if err == nil && !same(base.State(), now.State()) {
+	if err == nil && !unchanged(base, now) {
 		return nil, ErrChanged
 	}
 	return now, err
+}
+
+// unchanged reports whether the writer of base can go on from now.
+func unchanged(base, now lake.Table) bool {
+	if _, isShard := base.(*shardTable); isShard && base != now {
+		return continues(base.State(), now.State())
+	}
+	return same(base.State(), now.State())
 }
 
 // same reports whether two versions of a table differ only in what a writer

@@ -3,14 +3,17 @@
 // Rows and the ledger of the offsets that they came from enter one snapshot,
 // so a crash keeps both or neither, and recovery trusts the table alone. A
 // commit lands only on the state that it started from, which fences a zombie.
+// Of a table with several shards, that is one shard's state: the others' commits cost it only another try.
 package commit
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/tarnstream/tarn/internal/failure"
+	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/source"
 	"github.com/tarnstream/tarn/internal/table"
 )
@@ -20,15 +23,17 @@ const ledgerVersion = 1
 
 // Ledger accounts for every offset that a table has consumed.
 type Ledger struct {
-	Pipeline string `json:"pipeline"`
-	Topic    string `json:"topic"`
+	// Shard is zero if the table has one, and in the ledger of a whole table.
+	Shard    lake.Shard `json:"shard,omitzero"`
+	Pipeline string     `json:"pipeline"`
+	Topic    string     `json:"topic"`
 	// TopicID tells a recreated topic from the one that the offsets belong to.
 	TopicID  string    `json:"topic_id,omitempty"`
 	CommitID string    `json:"commit_id"`
 	Time     time.Time `json:"time,omitzero"`
 	// Fresh is a time at which the topic had nothing beyond these offsets, or zero if none is known.
 	Fresh time.Time `json:"fresh,omitzero"`
-	// Partitions is indexed by partition.
+	// Partitions is indexed by partition. Those of other shards are zero, and are not stored.
 	Partitions []Partition `json:"partitions"`
 	Resets     []Reset     `json:"resets,omitempty"`
 	Letters    Letters     `json:"letters,omitzero"`
@@ -48,6 +53,9 @@ type Letters struct {
 	Mark
 	// Outbox has the files that may not have been delivered. The last has the Mark's sequence number.
 	Outbox []string `json:"outbox,omitempty"`
+	// Shard is the ledger's. In the ledger of a whole table, Shards has the outbox of each, if there are several.
+	Shard  lake.Shard `json:"-"`
+	Shards []Letters  `json:"-"`
 }
 
 // Mark is a place in a table's history of dead letters.
@@ -131,32 +139,116 @@ func (l *Ledger) Clone() Ledger {
 	return clone
 }
 
-// storedLedger has a ledger for each shard of a table.
+// storedLedger has a ledger for each shard of a table. A shard carries the others' as they are.
+// Several need no version of their own, since a tarn that knows only one refuses them.
 type storedLedger struct {
-	Version int      `json:"version"`
-	Shards  []Ledger `json:"shards"`
+	Version int               `json:"version"`
+	Shards  []json.RawMessage `json:"shards"`
+	Doubts  map[int]doubt     `json:"doubts,omitempty"`
+}
+
+// noEntry stands for a shard that has yet to commit.
+const noEntry = "{}"
+
+// alone returns what one shard's writer takes for the table's ledger.
+func alone(entry json.RawMessage) string {
+	return fmt.Sprintf(`{"version":%d,"shards":[%s]}`, ledgerVersion, entry)
 }
 
 func (l *Ledger) encode() (string, error) {
+	entry, err := l.entry()
+	if err != nil {
+		return "", err
+	}
+	return alone(entry), nil
+}
+
+func (l *Ledger) entry() (json.RawMessage, error) {
+	stored := *l
+	if l.Shard.Several() {
+		stored.Partitions = nil
+	}
 	for i, p := range l.Partitions {
-		if p.Next-p.Start+p.Earlier != p.Total() {
-			return "", failure.Fatalf("partition %d has %d offsets but %d outcomes, so nothing was committed; this is a fault in tarn, please report it", i, p.Next-p.Start+p.Earlier, p.Total())
+		offsets := p.Next - p.Start + p.Earlier
+		if !l.Shard.Owns(i) {
+			offsets = 0
+		} else if l.Shard.Several() {
+			stored.Partitions = append(stored.Partitions, p)
+		}
+		if offsets != p.Total() {
+			return nil, failure.Fatalf("partition %d has %d offsets but %d outcomes, so nothing was committed; this is a fault in tarn, please report it", i, offsets, p.Total())
 		}
 	}
-	text, err := json.Marshal(storedLedger{Version: ledgerVersion, Shards: []Ledger{*l}})
-	return string(text), err
+	return json.Marshal(&stored)
+}
+
+var errIncomplete = failure.Fatalf("the table's ledger is incomplete; roll the table back to a snapshot before it")
+
+func damaged(err error) error {
+	return failure.Fatalf("the table's ledger is damaged (%w); roll the table back to a snapshot before it", err)
+}
+
+func parseStored(text string) (stored storedLedger, _ error) {
+	switch err := json.Unmarshal([]byte(text), &stored); {
+	case stored.Version > ledgerVersion:
+		return storedLedger{}, failure.Fatalf("the table's ledger (version %d) was written by a newer tarn; upgrade this one", stored.Version)
+	case err != nil:
+		return storedLedger{}, damaged(err)
+	case stored.Version < 1 || !slices.ContainsFunc(stored.Shards, func(entry json.RawMessage) bool { return string(entry) != noEntry }):
+		return storedLedger{}, errIncomplete
+	}
+	return stored, nil
+}
+
+// maxPartitions bounds what a damaged ledger can make its reader allocate.
+const maxPartitions = 1 << 20
+
+func parseEntry(entry json.RawMessage) (l Ledger, _ error) {
+	if err := json.Unmarshal(entry, &l); err != nil {
+		return Ledger{}, damaged(err)
+	}
+	if l.CommitID == "" {
+		return Ledger{}, errIncomplete
+	}
+	if l.Letters.Shard = l.Shard; !l.Shard.Several() {
+		return l, nil
+	}
+	own := l.Partitions
+	if l.Shard.Index < 0 || l.Shard.Index >= l.Shard.Count || len(own) > maxPartitions/l.Shard.Count {
+		return Ledger{}, damaged(fmt.Errorf("it has %d partitions in shard %d of %d", len(own), l.Shard.Index, l.Shard.Count))
+	}
+	l.Partitions = make([]Partition, len(own)*l.Shard.Count)
+	for i, p := range own {
+		l.Partitions[i*l.Shard.Count+l.Shard.Index] = p
+	}
+	return l, nil
+}
+
+func (s storedLedger) ledgers() (all []Ledger, err error) {
+	for i, entry := range s.Shards {
+		of := lake.Shard{Index: i, Count: len(s.Shards)}
+		l := Ledger{Shard: of, Letters: Letters{Shard: of}}
+		if string(entry) != noEntry {
+			if l, err = parseEntry(entry); err != nil {
+				return nil, err
+			}
+		}
+		if of.Several() && l.Shard != of {
+			return nil, damaged(fmt.Errorf("shard %d of %d is in the place of %d of %d", l.Shard.Index, l.Shard.Count, of.Index, of.Count))
+		}
+		if s.Doubts[i].Copied {
+			l.Fresh = time.Time{} // The rows may be older than it.
+		}
+		all = append(all, l)
+	}
+	return all, nil
 }
 
 func parseLedger(text string) (Ledger, error) {
-	var stored storedLedger
-	err := json.Unmarshal([]byte(text), &stored)
-	switch {
-	case stored.Version > ledgerVersion || len(stored.Shards) > 1:
-		return Ledger{}, failure.Fatalf("the table's ledger (version %d, %d shards) was written by a newer tarn; upgrade this one", stored.Version, len(stored.Shards))
-	case err != nil:
-		return Ledger{}, failure.Fatalf("the table's ledger is damaged (%w); roll the table back to a snapshot before it", err)
-	case stored.Version < 1 || len(stored.Shards) == 0 || stored.Shards[0].CommitID == "":
-		return Ledger{}, failure.Fatalf("the table's ledger is incomplete; roll the table back to a snapshot before it")
+	stored, err := parseStored(text)
+	if err != nil {
+		return Ledger{}, err
 	}
-	return stored.Shards[0], nil
+	ledgers, err := stored.ledgers()
+	return Merge(ledgers), err
 }

@@ -30,10 +30,11 @@ func TestVersion1RoundTrips(t *testing.T) {
 
 func TestOtherLedgersAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
-		`{"version":2,"shards":"anything"}`: "newer tarn",
-		`{"version":1,"shards":[{},{}]}`:    "newer tarn",
-		storedV1[:50]:                       "damaged",
-		`{}`:                                "incomplete",
+		`{"version":2,"shards":"anything"}`:                                           "newer tarn",
+		`{"version":1,"shards":[{},{}]}`:                                              "incomplete",
+		`{"version":1,"shards":[{},{"commit_id":"c","shard":{"index":0,"count":2}}]}`: "damaged",
+		storedV1[:50]: "damaged",
+		`{}`:          "incomplete",
 	} {
 		if _, err := parseLedger(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", text, err, want)

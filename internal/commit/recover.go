@@ -3,13 +3,14 @@ package commit
 import (
 	"context"
 
+	"github.com/tarnstream/tarn/internal/cdc"
 	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/table"
 )
 
 // ReadLedger returns a table's ledger, or its copy if history no longer holds
-// one. CommitID is empty if tarn has never committed to the table.
+// one. CommitID is empty if tarn has never committed to the table. The ledgers of several shards are merged.
 func ReadLedger(state *lake.State) (Ledger, error) {
 	switch {
 	case state.Ledger != "":
@@ -20,6 +21,8 @@ func ReadLedger(state *lake.State) (Ledger, error) {
 	return Ledger{}, nil
 }
 
+var errNotOurs = failure.Fatalf("the table exists, with rows that tarn did not write; choose another table.name")
+
 // Recover rebuilds a shard and its ledger from a table alone.
 func Recover(ctx context.Context, t lake.Table, settings table.Settings) (*table.Shard, Ledger, error) {
 	state := t.State()
@@ -28,7 +31,13 @@ func Recover(ctx context.Context, t lake.Table, settings table.Settings) (*table
 		return nil, ledger, err
 	}
 	if ledger.CommitID == "" && len(state.Data) > 0 {
-		return nil, ledger, failure.Fatalf("the table exists, with rows that tarn did not write; choose another table.name")
+		return nil, ledger, errNotOurs
+	}
+	if s, ok := t.(*shardTable); ok {
+		ledger.Shard, ledger.Letters.Shard, settings.Shard = s.of, s.of, s.of
+		if ledger.Kind == cdc.Unknown && s.stream.Kind != cdc.Unknown { // The table's first row decides for all its shards.
+			ledger.Kind, ledger.Key, ledger.History = s.stream.Kind, s.stream.Key, s.stream.History
+		}
 	}
 	shard, err := table.Load(ctx, t, ledger.Memo, settings)
 	if err != nil {

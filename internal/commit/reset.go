@@ -50,7 +50,9 @@ func (l *Ledger) Recreate(topicID string, starts []int64) {
 	old := l.Partitions
 	l.TopicID, l.Partitions = topicID, make([]Partition, len(starts))
 	for i, start := range starts {
-		l.Partitions[i].Start, l.Partitions[i].Next = start, start
+		if l.Shard.Owns(i) {
+			l.Partitions[i].Start, l.Partitions[i].Next = start, start
+		}
 	}
 	for i, p := range old {
 		heir := l.Partition(int32(i))
@@ -59,10 +61,10 @@ func (l *Ledger) Recreate(topicID string, starts []int64) {
 	}
 }
 
-// Partition returns where a partition's outcomes are counted: in the first, if the topic was recreated without it.
+// Partition returns where a partition's outcomes are counted: in the shard's first, if the topic was recreated without it.
 func (l *Ledger) Partition(partition int32) *Partition {
 	if int(partition) >= len(l.Partitions) {
-		partition = 0
+		partition = int32(l.Shard.Index)
 	}
 	return &l.Partitions[partition]
 }

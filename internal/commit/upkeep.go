@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tarnstream/tarn/internal/compact"
+	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/table"
 )
@@ -22,9 +23,34 @@ func NewSwap(base lake.Table, committed Ledger, shard *table.Shard, c *table.Com
 }
 
 // Expire returns base without its old snapshots, or ErrChanged.
-func Expire(ctx context.Context, base lake.Table, keep lake.Keep) (lake.Table, compact.Expired, error) {
+func Expire(ctx context.Context, base lake.Table, keep lake.Keep) (now lake.Table, expired compact.Expired, err error) {
+	s, isShard := base.(*shardTable)
+	if now, expired, err = expire(ctx, base, keep); err == nil || !isShard {
+		return now, expired, err
+	}
+	// Most likely another shard has committed since base.
+	_, err = contend(ctx, s, s.of.Count, func() error {
+		tried, err := Refresh(ctx, base)
+		if err != nil {
+			return err
+		}
+		if now, expired, err = expire(ctx, tried, keep); err == nil {
+			return nil
+		}
+		if later, _ := Refresh(ctx, tried); later != nil && later != tried {
+			return failure.Retriablef("%w: %w", errLost, err)
+		}
+		return err
+	})
+	if err != nil {
+		return base, compact.Expired{}, err
+	}
+	return now, expired, nil
+}
+
+func expire(ctx context.Context, base lake.Table, keep lake.Keep) (lake.Table, compact.Expired, error) {
 	now, find, err := base.Expire(ctx, keep)
-	if err == nil && !same(base.State(), now.State()) {
+	if err == nil && !unchanged(base, now) {
 		err = ErrChanged
 	}
 	if err != nil {

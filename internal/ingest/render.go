@@ -134,7 +134,7 @@ func rowMembers(b *cdc.Batch) []member {
 	members := make([]member, len(b.Row.Fields))
 	for i, f := range b.Row.Fields {
 		name, declared := f.Name, b.Pinned[f.Name]
-		for b.Kind == cdc.Changes && cdc.IsMeta(name) || name != f.Name && b.Row.Get(name) != nil {
+		for b.Kind == cdc.Changes && cdc.IsMeta(name) && name != cdc.ShardColumn || name != f.Name && b.Row.Get(name) != nil {
 			name += "_" // As in a table.
 		}
 		m := newMember(name, b.Row.Arrays[i], !b.Declared && declared.Type == nil)

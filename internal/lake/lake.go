@@ -42,6 +42,11 @@ type Table interface {
 	State() *State
 	// With returns this version with a layout, which its next commit puts into effect. Later versions keep it.
 	With(layout Layout) Table
+	// Of returns this version with only one shard's files, or with all. Its commits partition the table by ShardColumn,
+	// if it has several shards. Later versions keep that.
+	Of(shard Shard) Table
+	// Turn waits until nobody else in this process has the table's turn. Commit does not need it; it spares writers their races.
+	Turn(ctx context.Context) (done func(), _ error)
 	// Reload returns the table as it is now, reading only what changed.
 	Reload(ctx context.Context) (Table, error)
 	// Beside loads another table, whose files this one can take over: if it is
@@ -81,6 +86,8 @@ type State struct {
 	Foreign, Rewritten bool
 	Data, Deletes      []File
 	CommittedAt        time.Time
+	// Stray, in the state of one shard, names a data file that belongs to none, if there is any.
+	Stray string
 	// Snapshots and Manifests count the table's metadata.
 	Snapshots, Manifests int
 }

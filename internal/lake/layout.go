@@ -100,7 +100,7 @@ type Arrangement struct {
 	SortBy      []SortColumn
 }
 
-// Partitioner numbers the partitions that it meets. Number 0 is the one whose values are all null.
+// Partitioner numbers the partitions that it meets. Number 0 is the one whose values are all null, but for its shard.
 type Partitioner interface {
 	// Assign appends the partition number of each row to out.
 	Assign(columns []arrow.Array, out []uint32) ([]uint32, error)

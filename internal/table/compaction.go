@@ -51,6 +51,9 @@ func (s *Shard) Files() []FileState {
 // no row and cannot conflict with ingest. After InstallCompaction the old files
 // forward to the new, until MovedKeys and Repoint have corrected the index.
 type Compaction struct {
+	// Began is earlier than any of its files.
+	Began time.Time
+
 	schema  *arrow.Schema
 	key     []string
 	horizon Horizon
@@ -80,7 +83,7 @@ const gone = ^uint32(0)
 
 // Compact begins to merge each group of files, of the table at state.
 func (s *Shard) Compact(groups [][]uint32, state *lake.State, horizon Horizon) *Compaction {
-	c := &Compaction{schema: state.Schema, key: s.memo.Key, horizon: horizon}
+	c := &Compaction{Began: time.Now(), schema: state.Schema, key: s.memo.Key, horizon: horizon}
 	for _, ids := range groups {
 		m := new(merge)
 		for _, id := range ids {

@@ -61,6 +61,9 @@ func (s *Shard) conform(b *cdc.Batch, key []string) (*conformed, error) {
 	if err != nil {
 		return nil, failure.Fatalf("%w; another engine has changed one of tarn's own columns", err)
 	}
+	if s.of.Several() {
+		metaArrays[record.Named(meta, cdc.ShardColumn)] = record.FromValues(record.Int, slices.Repeat([]int32{int32(s.of.Index)}, rows))
+	}
 	next.Arrays = append(next.Arrays, metaArrays...)
 	if b.Ops[0] == cdc.Truncate {
 		return next, nil

@@ -15,11 +15,11 @@ import (
 // maxFields bounds a table's columns, nested ones included.
 const maxFields = 10_000
 
-// isReserved reports whether a name is tarn's, now or for a planned use, or Iceberg's. Spark refuses a table with one of Iceberg's.
+// isReserved reports whether a name is tarn's or Iceberg's. Spark refuses a table with one of Iceberg's.
 func isReserved(name string) bool {
 	name = strings.ToLower(name)
 	return cdc.IsMeta(name) || slices.Contains([]string{
-		"_shard", "_file", "_pos", "_partition", "_deleted", "_spec_id", "_row_id", "_last_updated_sequence_number",
+		"_file", "_pos", "_partition", "_deleted", "_spec_id", "_row_id", "_last_updated_sequence_number",
 		"_change_type", "_change_ordinal", "_commit_snapshot_id",
 	}, name)
 }

@@ -17,7 +17,7 @@ import (
 
 // Committed returns a view of what a table has committed. It builds no key index.
 func Committed(ctx context.Context, t lake.Table) (*View, error) {
-	s, err := loadFiles(ctx, t)
+	s, err := loadFiles(ctx, t, lake.Shard{})
 	if err != nil {
 		return nil, err
 	}
@@ -34,11 +34,13 @@ type Settings struct {
 	Shape string
 	// Indexes is where the key index lives.
 	Indexes *IndexPool
+	// Shard says which of its table's this is.
+	Shard lake.Shard
 }
 
 // Load builds the shard of a table from the table alone.
 func Load(ctx context.Context, t lake.Table, memo Memo, settings Settings) (_ *Shard, err error) {
-	s, err := loadFiles(ctx, t)
+	s, err := loadFiles(ctx, t, settings.Shard)
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +83,7 @@ func Load(ctx context.Context, t lake.Table, memo Memo, settings Settings) (_ *S
 	return s, nil
 }
 
-func loadFiles(ctx context.Context, t lake.Table) (*Shard, error) {
+func loadFiles(ctx context.Context, t lake.Table, of lake.Shard) (*Shard, error) {
 	deletes, err := t.ReadDeletes(ctx)
 	if err != nil {
 		return nil, err
@@ -92,7 +94,10 @@ func loadFiles(ctx context.Context, t lake.Table) (*Shard, error) {
 		fields = state.Schema.Fields()
 	}
 	e := evolution{lastFieldID: state.LastFieldID}
-	s := &Shard{turn: make(turn, 1), segments: map[uint32]*segment{}, schema: arrow.NewSchema(e.addMeta(fields, cdc.SourceFields()), nil)}
+	if fields = e.addMeta(fields, cdc.SourceFields()); of.Several() {
+		fields = e.addMeta(fields, []arrow.Field{record.Field(cdc.ShardColumn, record.Int)})
+	}
+	s := &Shard{of: of, turn: make(turn, 1), segments: map[uint32]*segment{}, schema: arrow.NewSchema(fields, nil)}
 	s.lastFieldID = e.lastFieldID
 	for _, f := range state.Data {
 		s.newFile(f, fate{deleted: deletes[f.Location]})

@@ -20,18 +20,36 @@ type Migration struct {
 	Schema *arrow.Schema
 	Reason string
 	pinned map[string]record.Declared
+	// from and lastFieldID are the shard's, before the batch.
+	from        *arrow.Schema
+	lastFieldID int
+	// copies has what has been written so far, by the old file's location.
+	copies map[string]*copied
+}
+
+// copied is a file under the new schema.
+type copied struct {
+	data, deletes lake.File
+	deleted       record.RowSet
+}
+
+// StartsFrom reports whether a table still has the columns that the migration was worked out from.
+func (m *Migration) StartsFrom(state *lake.State) bool {
+	return m.from.Equal(state.Schema) && state.LastFieldID <= m.lastFieldID
 }
 
 func (m *Migration) Error() string { return m.Reason + ", which needs the table rewritten" }
 
 // Rewrite copies every file to the new schema, row for row, and returns the
 // change that swaps them, less its ledger. It fails rather than alter a value.
+// Called again with a later version of the table, it writes only what that adds.
 func (m *Migration) Rewrite(ctx context.Context, t lake.Table, key []string) (lake.Change, error) {
 	change, err := m.rewrite(ctx, t, key)
 	if errors.Is(err, errAltered) {
 		// An old integer may be too long for a double, and yet fit a decimal.
 		if exact := arrow.NewSchema(withoutNewDoubles(m.Schema.Fields(), t.State().Schema.Fields()), nil); !exact.Equal(m.Schema) {
-			return (&Migration{Schema: exact, Reason: m.Reason + ", or else to a decimal", pinned: m.pinned}).rewrite(ctx, t, key)
+			m.Schema, m.Reason, m.copies = exact, m.Reason+", or else to a decimal", nil
+			return m.rewrite(ctx, t, key)
 		}
 	}
 	return change, err
@@ -60,20 +78,37 @@ func (m *Migration) rewrite(ctx context.Context, t lake.Table, key []string) (la
 	if err != nil {
 		return change, err
 	}
+	if m.copies == nil {
+		m.copies = map[string]*copied{}
+	}
 	for _, old := range state.Data {
-		file, err := t.WriteData(ctx, m.Schema, old.Partition, func(add func([]arrow.Array) error) error { return m.convert(ctx, t, old, deletes[old.Location], add) })
-		if err != nil {
-			return change, err
-		}
-		change.Add = append(change.Add, file)
-		if rows := deletes[old.Location]; rows.Len() > 0 {
-			if file, err = t.WriteDeletes(ctx, file, rows); err != nil {
+		c, rows := m.copies[old.Location], deletes[old.Location]
+		if c == nil {
+			file, err := t.WriteData(ctx, m.Schema, old.Partition, func(add func([]arrow.Array) error) error { return m.convert(ctx, t, old, rows, add) })
+			if err != nil {
 				return change, err
 			}
-			change.Deletes = append(change.Deletes, file)
+			c = &copied{data: file}
+			m.copies[old.Location] = c
 		}
+		if !sameRows(c.deleted, rows) {
+			c.deleted, c.deletes = rows, lake.File{}
+		}
+		if err := writeDeletes(ctx, t, c.data, rows, &c.deletes); err != nil {
+			return change, err
+		}
+		change.Add, change.Deletes = append(change.Add, c.data), appendWritten(change.Deletes, c.deletes)
 	}
 	return change, nil
+}
+
+func sameRows(a, b record.RowSet) bool {
+	for row := range a.All() {
+		if !b.Has(row) {
+			return false
+		}
+	}
+	return a.Len() == b.Len()
 }
 
 func (m *Migration) convert(ctx context.Context, t lake.Table, file lake.File, deleted record.RowSet, add func([]arrow.Array) error) error {

@@ -38,6 +38,9 @@ func (s *Shard) Prepare(ctx context.Context, b *cdc.Batch, around Surroundings) 
 		return nil, err
 	}
 	if truncates && !s.Appends() && !s.history {
+		if s.of.Several() {
+			return nil, failure.Fatalf("the source table was truncated, and one shard cannot delete the others' rows; run tarn reingest with a --start after the truncate, or with table.shards set to 1")
+		}
 		c.kind, c.key = s.memo.Kind, s.memo.Key
 		c.orders, err = s.orderer.Orders(b.Meta, b.Ops)
 		return c, err
@@ -55,7 +58,7 @@ func (s *Shard) Prepare(ctx context.Context, b *cdc.Batch, around Surroundings) 
 		}
 	}
 	if c.migrates {
-		return nil, &Migration{Schema: c.schema, Reason: c.reason, pinned: b.Pinned}
+		return nil, &Migration{Schema: c.schema, Reason: c.reason, pinned: b.Pinned, from: s.schema, lastFieldID: s.lastFieldID}
 	}
 	if indexed {
 		c.hashes = s.identify(c.Columns, c.keys, b.Ops, c.orders)

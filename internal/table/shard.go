@@ -46,6 +46,7 @@ type Memo struct {
 
 // Shard is for one goroutine at a time, but for Find.
 type Shard struct {
+	of          lake.Shard
 	memo        Memo
 	schema      *arrow.Schema
 	lastFieldID int

@@ -18,6 +18,9 @@ func (t *table) Commit(ctx context.Context, change lake.Change) (lake.Table, err
 	if err := t.place(ctx); err != nil {
 		return nil, err
 	}
+	if err := t.checkPlaced(change); err != nil {
+		return nil, err
+	}
 	schema, isNew := t.schemaFor(change)
 	e, err := t.evolve(change.Schema, schema)
 	if err == nil && isNew {

@@ -56,12 +56,13 @@ func (t *table) ReadDeletes(ctx context.Context) (map[string]record.RowSet, erro
 	var mu sync.Mutex
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelFiles)
-	for e := range t.entries {
-		if !e.deletes || e.target != "" && targets[e.target] == nil {
+	for _, f := range t.state.Deletes {
+		e := f.Entry.(*dataFile)
+		if e.target != "" && targets[e.target] == nil {
 			continue
 		}
 		group.Go(func() error {
-			return t.readPositions(ctx, e.dataFile, func(location string, positions []int64) {
+			return t.readPositions(ctx, e, func(location string, positions []int64) {
 				of := targets[location]
 				if of == nil || of.vector != nil && e.vector == nil {
 					return

@@ -85,7 +85,7 @@ func (e *evolution) want(all columns) (partition []ice.PartitionField, err error
 	if err != nil && !all.onlyMeta() {
 		return nil, err
 	}
-	return partition, nil
+	return e.table.byShard(partition, all), nil
 }
 
 func sameValues(a, b ice.PartitionField) bool {

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"iter"
 	"slices"
+	"sync"
 
 	"github.com/apache/iceberg-go/catalog"
 	icetable "github.com/apache/iceberg-go/table"
@@ -37,6 +38,7 @@ type Lake struct {
 	warehouse string // A location, without a slash at its end.
 	namespace icetable.Identifier
 	close     func() error
+	turns     sync.Map // A channel with one place for each table, by name.
 }
 
 // New returns a lake whose new tables go under the folder warehouse.
@@ -98,7 +100,7 @@ func (t *table) Reload(ctx context.Context) (lake.Table, error) {
 	case errors.Is(err, catalog.ErrNoSuchTable) && t.metadata == nil:
 		return t, nil
 	case errors.Is(err, catalog.ErrNoSuchTable):
-		return &table{lake: t.lake, files: t.files, layout: t.layout, name: t.name}, nil
+		return &table{lake: t.lake, files: t.files, layout: t.layout, shard: t.shard, name: t.name}, nil
 	case err != nil:
 		return nil, catalogError("load table "+t.name, err)
 	case loaded.MetadataLocation() == t.state.Version:

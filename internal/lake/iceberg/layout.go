@@ -29,7 +29,7 @@ func (t *table) Arrange(schema *arrow.Schema) (arranged lake.Arrangement, _ erro
 		return arranged, err
 	}
 	if len(e.spec.fields) > 0 {
-		arranged.Partitioner = newPartitioner(e.spec, schema)
+		arranged.Partitioner = newPartitioner(e.spec, schema, t.shard)
 	}
 	// Of another engine's order, this is as much as sorting by whole top-level columns gives.
 	for _, f := range e.order {
@@ -102,7 +102,7 @@ func (all columns) follow(id int, of icetable.Metadata) (column, error) {
 // onlyMeta reports whether no record has brought a column yet.
 func (all columns) onlyMeta() bool {
 	return !slices.ContainsFunc(all, func(c column) bool {
-		return !strings.HasPrefix(c.name, "_source_") && !strings.HasPrefix(c.name, "_event_") && !strings.HasPrefix(c.name, "_change_")
+		return !strings.HasPrefix(c.name, "_source_") && !strings.HasPrefix(c.name, "_event_") && !strings.HasPrefix(c.name, "_change_") && c.name != lake.ShardColumn
 	})
 }
 
@@ -115,6 +115,9 @@ func (t *table) wantedSpec(all columns) (fields []ice.PartitionField, _ error) {
 		for _, f := range current.Fields() {
 			if !f.Transform.Equals(ice.VoidTransform{}) {
 				c, err := all.follow(f.SourceID(), from)
+				if name, _ := from.CurrentSchema().FindColumnName(f.SourceID()); err != nil && name == lake.ShardColumn {
+					continue // A reingest leaves the table one shard.
+				}
 				if err == nil {
 					err = fits(f.Transform, c)
 				}

@@ -28,8 +28,15 @@ type partitioner struct {
 	met     []lake.Partition
 }
 
-func newPartitioner(s *spec, schema *arrow.Schema) *partitioner {
-	nulls := make(avro, len(s.fields))
+func newPartitioner(s *spec, schema *arrow.Schema, shard lake.Shard) *partitioner {
+	var nulls avro
+	for _, f := range s.fields {
+		if shard.Several() && f.source == lake.ShardColumn && f.Transform.Equals(ice.IdentityTransform{}) {
+			nulls = nulls.number(int64(shard.Index))
+		} else {
+			nulls = nulls.long(nullValue)
+		}
+	}
 	p := &partitioner{spec: s, numbers: map[string]uint32{string(nulls): 0}, met: []lake.Partition{s.partition(nulls)}}
 	for _, f := range s.fields {
 		p.sources = append(p.sources, pathTo(schema.Fields(), f.SourceID()))

@@ -25,6 +25,7 @@ type table struct {
 	lake      *Lake
 	files     store.Store
 	layout    lake.Layout
+	shard     lake.Shard
 	name      string
 	metadata  icetable.Metadata // Nil if the table does not exist.
 	home      string            // Where it will be created, if not in the usual place.
@@ -48,7 +49,7 @@ func (t *table) at(ctx context.Context, metadata icetable.Metadata, version stri
 	if err != nil {
 		return nil, failure.Fatalf("table %s: %w; drop that column or choose another table.name", t.name, err)
 	}
-	next := &table{lake: t.lake, files: t.files, layout: t.layout, model: t.model, name: t.name, metadata: metadata, state: lake.State{
+	next := &table{lake: t.lake, files: t.files, layout: t.layout, shard: t.shard, model: t.model, name: t.name, metadata: metadata, state: lake.State{
 		Version: version, Schema: schema, LastFieldID: metadata.LastColumnID(),
 		LedgerCopy: metadata.Properties()[ledgerKey], Snapshots: len(metadata.Snapshots()),
 	}}
@@ -124,6 +125,11 @@ func ledgerOf(s *icetable.Snapshot) string {
 }
 
 func (t *table) listFiles() {
+	if t.isPart() {
+		t.state.Manifests = len(t.manifests)
+		t.listShard()
+		return
+	}
 	var data, deletes int
 	for _, m := range t.manifests {
 		if m.file.ManifestContent() == ice.ManifestContentData {

@@ -1,0 +1,130 @@
+package commit
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tarnstream/tarn/internal/cdc"
+	"github.com/tarnstream/tarn/internal/lake"
+)
+
+// ShardCount returns how many shards a table has, or zero if tarn has never committed to it.
+func ShardCount(state *lake.State) (int, error) {
+	stored, err := readStored(state)
+	return len(stored.Shards), err
+}
+
+// ReadLedgers returns the ledger of each of a table's shards. That of one which has yet to commit has no CommitID.
+func ReadLedgers(state *lake.State) ([]Ledger, error) {
+	stored, err := readStored(state)
+	if err != nil {
+		return nil, err
+	}
+	return stored.ledgers()
+}
+
+func readStored(state *lake.State) (storedLedger, error) {
+	if text := cmp.Or(state.Ledger, state.LedgerCopy); text != "" {
+		return parseStored(text)
+	}
+	return storedLedger{}, nil
+}
+
+// Encode returns the ledgers of all of a table's shards as a lake.Change holds them.
+func Encode(ledgers []Ledger) (string, error) {
+	stored := storedLedger{Version: ledgerVersion}
+	for _, l := range ledgers {
+		entry, err := l.entry()
+		if err != nil {
+			return "", err
+		}
+		stored.Shards = append(stored.Shards, entry)
+	}
+	text, err := json.Marshal(stored)
+	return string(text), err
+}
+
+// Merge returns the ledger of a whole table, for reading only.
+func Merge(ledgers []Ledger) (all Ledger) {
+	if len(ledgers) == 1 {
+		return ledgers[0]
+	}
+	for i, l := range ledgers {
+		if i == 0 || l.Fresh.Before(all.Fresh) {
+			all.Fresh = l.Fresh
+		}
+		all.Letters.Shards, all.Letters.Table = append(all.Letters.Shards, l.Letters), cmp.Or(all.Letters.Table, l.Letters.Table)
+		if l.CommitID == "" {
+			continue
+		}
+		if all.CommitID == "" || l.Time.After(all.Time) {
+			all.Pipeline, all.Topic, all.TopicID, all.CommitID, all.Time, all.Rebuild = l.Pipeline, l.Topic, l.TopicID, l.CommitID, l.Time, l.Rebuild
+			all.Shape = l.Shape
+		}
+		for p, partition := range l.Partitions {
+			if p == len(all.Partitions) {
+				all.Partitions = append(all.Partitions, Partition{})
+			}
+			if l.Shard.Owns(p) {
+				all.Partitions[p] = partition
+			}
+		}
+		all.Resets = mergeResets(all.Resets, l.Resets)
+		if all.Kind == cdc.Unknown {
+			all.Kind, all.Key, all.History = l.Kind, l.Key, l.History
+		}
+		if len(l.Restarts) > len(all.Restarts) {
+			all.Restarts = l.Restarts
+		}
+		all.LiveRows, all.OffsetSum = all.LiveRows+l.LiveRows, all.OffsetSum+l.OffsetSum
+		all.LatestMs, all.ShapedMs = max(all.LatestMs, l.LatestMs), max(all.ShapedMs, l.ShapedMs)
+		all.ForgottenMs, all.LapsedMs = max(all.ForgottenMs, l.ForgottenMs), max(all.LapsedMs, l.LapsedMs)
+	}
+	return all
+}
+
+// mergeResets makes one of what a single command did to several shards.
+func mergeResets(all, more []Reset) []Reset {
+	for _, r := range more {
+		at := slices.IndexFunc(all, func(other Reset) bool { return other.Time.Equal(r.Time) && other.To == r.To })
+		if at < 0 {
+			all = append(all, r)
+			continue
+		}
+		all[at].NewLog, all[at].Moves = all[at].NewLog || r.NewLog, slices.Concat(all[at].Moves, r.Moves)
+		slices.SortFunc(all[at].Moves, func(a, b Move) int { return cmp.Compare(a.Partition, b.Partition) })
+	}
+	slices.SortStableFunc(all, func(a, b Reset) int { return time.Time.Compare(a.Time, b.Time) })
+	return all
+}
+
+// doubt is what has befallen a table since a shard's last commit. Its history no longer
+// shows that once another shard has committed, so that commit notes it for the shard to find.
+type doubt struct {
+	// Foreign and Rewritten are lake.State's.
+	Foreign   bool `json:"foreign,omitempty"`
+	Rewritten bool `json:"rewritten,omitempty"`
+	// Copied is true if the shard's ledger was carried from the table's property, and has yet to be checked against its rows.
+	Copied bool `json:"copied,omitempty"`
+}
+
+// doubtOf returns what holds for a shard of the table at state, whose ledger s is.
+func (s storedLedger) doubtOf(shard int, state *lake.State) doubt {
+	d := s.Doubts[shard]
+	return doubt{d.Foreign || state.Foreign, d.Rewritten || state.Rewritten, d.Copied || state.Ledger == "" && state.LedgerCopy != ""}
+}
+
+// with returns the table's ledger after a commit of one shard.
+func (s storedLedger) with(shard lake.Shard, entry json.RawMessage, state *lake.State) (string, error) {
+	next := storedLedger{Version: ledgerVersion, Shards: slices.Repeat([]json.RawMessage{json.RawMessage(noEntry)}, shard.Count), Doubts: map[int]doubt{}}
+	for i, other := range s.Shards {
+		next.Shards[i], next.Doubts[i] = other, s.doubtOf(i, state)
+	}
+	next.Shards[shard.Index] = entry
+	maps.DeleteFunc(next.Doubts, func(i int, d doubt) bool { return i == shard.Index || d == doubt{} })
+	text, err := json.Marshal(next)
+	return string(text), err
+}
