@@ -26,6 +26,8 @@ type Commit struct {
 	base   lake.Table
 	ledger Ledger
 	write  Write
+	// others are the ledgers of the shards after the first, if the commit replaces a whole table.
+	others []Ledger
 	// rewrites is true if the change is to the files of all shards. It is then written again for each version that it is tried on.
 	rewrites bool
 	perishes time.Time
@@ -39,6 +41,20 @@ type Commit struct {
 func New(base lake.Table, ledger Ledger, write Write) *Commit {
 	ledger.CommitID, ledger.Time = uuid.NewString(), time.Now().UTC().Truncate(time.Millisecond)
 	return &Commit{base: base, ledger: ledger, write: write}
+}
+
+// NewReplacement prepares a commit that gives a whole table other files, and a ledger for each of its new shards.
+func NewReplacement(base lake.Table, ledgers []Ledger, change lake.Change) *Commit {
+	if len(ledgers) > 1 {
+		base = base.Of(lake.Shard{Index: lake.AllShards, Count: len(ledgers)})
+	}
+	change.Remove = base.State().Data
+	c := New(base, ledgers[0], func(context.Context, lake.Table, *Ledger) (lake.Change, error) { return change, nil })
+	for _, l := range ledgers[1:] {
+		l.CommitID, l.Time = c.ledger.CommitID, c.ledger.Time
+		c.others = append(c.others, l)
+	}
+	return c
 }
 
 // NewRewrite prepares the commit of a migration. It rewrites the files of all the table's shards, whose writers then load them again.
@@ -87,7 +103,7 @@ func (c *Commit) writeFiles(ctx context.Context) error {
 	}
 	change, err := c.write(ctx, base, &c.ledger)
 	if err == nil {
-		change.Ledger, err = c.ledger.encode()
+		change.Ledger, err = encode(append([]Ledger{c.ledger}, c.others...)...)
 	}
 	if err == nil {
 		c.change, c.writtenAt = &change, base.State().Version
@@ -181,11 +197,12 @@ func unchanged(base, now lake.Table) bool {
 // same reports whether two versions of a table differ only in what a writer
 // does not rely on, such as their history, properties and manifests.
 func same(a, b *lake.State) bool {
-	if a.Version == b.Version {
-		return true
-	}
-	return a.Ledger == b.Ledger && a.LedgerCopy == b.LedgerCopy && a.LastFieldID == b.LastFieldID && a.Schema.Equal(b.Schema) &&
-		slices.Equal(locations(a), locations(b))
+	return a.Version == b.Version || a.LedgerCopy == b.LedgerCopy && a.LastFieldID == b.LastFieldID && SameRows(a, b)
+}
+
+// SameRows reports whether two versions of a table or shard have the same ledger, schema and files.
+func SameRows(a, b *lake.State) bool {
+	return a.Ledger == b.Ledger && a.Schema.Equal(b.Schema) && slices.Equal(locations(a), locations(b))
 }
 
 func locations(s *lake.State) []string {

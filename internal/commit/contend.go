@@ -43,6 +43,20 @@ func contend(ctx context.Context, t lake.Table, writers int, try func() error) (
 	}
 }
 
+// Contend calls try again, a bounded number of times, while it fails with ErrChanged.
+// It is for a table that any writer may commit to once it has loaded it again.
+func Contend(ctx context.Context, t lake.Table, try func() error) error {
+	const writers = 4 // A guess.
+	_, err := contend(ctx, t, writers, func() error {
+		err := try()
+		if errors.Is(err, ErrChanged) {
+			return failure.Retriablef("%w", errLost)
+		}
+		return err
+	})
+	return err
+}
+
 func pause(ctx context.Context, d time.Duration) error {
 	if d <= 0 {
 		return nil

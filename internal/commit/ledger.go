@@ -58,6 +58,14 @@ type Letters struct {
 	Shards []Letters  `json:"-"`
 }
 
+// ByShard returns the outbox of each shard that l stands for.
+func (l Letters) ByShard() []Letters {
+	if l.Shards == nil {
+		return []Letters{l}
+	}
+	return l.Shards
+}
+
 // Mark is a place in a table's history of dead letters.
 type Mark struct {
 	// Generation is new whenever a table starts from nothing.
@@ -155,12 +163,17 @@ func alone(entry json.RawMessage) string {
 	return fmt.Sprintf(`{"version":%d,"shards":[%s]}`, ledgerVersion, entry)
 }
 
-func (l *Ledger) encode() (string, error) {
-	entry, err := l.entry()
-	if err != nil {
-		return "", err
+func encode(ledgers ...Ledger) (string, error) {
+	stored := storedLedger{Version: ledgerVersion}
+	for _, l := range ledgers {
+		entry, err := l.entry()
+		if err != nil {
+			return "", err
+		}
+		stored.Shards = append(stored.Shards, entry)
 	}
-	return alone(entry), nil
+	text, err := json.Marshal(stored)
+	return string(text), err
 }
 
 func (l *Ledger) entry() (json.RawMessage, error) {

@@ -19,11 +19,11 @@ func TestVersion1RoundTrips(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if text, err := ledger.encode(); text != storedV1 {
+	if text, err := encode(ledger); text != storedV1 {
 		t.Errorf("got %s, %v", text, err)
 	}
 	ledger.Partitions[0].Next++
-	if _, err := ledger.encode(); err == nil {
+	if _, err := encode(ledger); err == nil {
 		t.Error("an offset without an outcome was accepted")
 	}
 }
@@ -46,10 +46,10 @@ func FuzzLedger(f *testing.F) {
 	f.Add(storedV1)
 	f.Fuzz(func(t *testing.T, text string) {
 		ledger, err := parseLedger(text)
-		if err != nil {
+		if err != nil || ledger.Letters.Shards != nil { // A merged one is never stored.
 			return
 		}
-		if text, err = ledger.encode(); err != nil {
+		if text, err = encode(ledger); err != nil {
 			return
 		}
 		if _, err := parseLedger(text); err != nil {

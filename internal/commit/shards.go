@@ -33,20 +33,6 @@ func readStored(state *lake.State) (storedLedger, error) {
 	return storedLedger{}, nil
 }
 
-// Encode returns the ledgers of all of a table's shards as a lake.Change holds them.
-func Encode(ledgers []Ledger) (string, error) {
-	stored := storedLedger{Version: ledgerVersion}
-	for _, l := range ledgers {
-		entry, err := l.entry()
-		if err != nil {
-			return "", err
-		}
-		stored.Shards = append(stored.Shards, entry)
-	}
-	text, err := json.Marshal(stored)
-	return string(text), err
-}
-
 // Merge returns the ledger of a whole table, for reading only.
 func Merge(ledgers []Ledger) (all Ledger) {
 	if len(ledgers) == 1 {
@@ -86,18 +72,21 @@ func Merge(ledgers []Ledger) (all Ledger) {
 	return all
 }
 
-// mergeResets makes one of what a single command did to several shards.
+// mergeResets makes one of what a single command did to several shards, whose nodes each went by their own clock.
 func mergeResets(all, more []Reset) []Reset {
+	next, known := 0, len(all)
 	for _, r := range more {
-		at := slices.IndexFunc(all, func(other Reset) bool { return other.Time.Equal(r.Time) && other.To == r.To })
+		at := slices.IndexFunc(all[next:known], func(other Reset) bool { return other.To == r.To && other.Time.Sub(r.Time).Abs() < 10*time.Second })
 		if at < 0 {
 			all = append(all, r)
 			continue
 		}
+		at += next
+		next = at + 1
 		all[at].NewLog, all[at].Moves = all[at].NewLog || r.NewLog, slices.Concat(all[at].Moves, r.Moves)
 		slices.SortFunc(all[at].Moves, func(a, b Move) int { return cmp.Compare(a.Partition, b.Partition) })
 	}
-	slices.SortStableFunc(all, func(a, b Reset) int { return time.Time.Compare(a.Time, b.Time) })
+	slices.SortStableFunc(all, func(a, b Reset) int { return a.Time.Compare(b.Time) })
 	return all
 }
 

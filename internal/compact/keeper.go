@@ -56,6 +56,8 @@ type Crew struct {
 	queryTime time.Duration
 	// lookedBack is when a query last began to read an old snapshot.
 	lookedBack *atomic.Pointer[time.Time]
+	// Clustered is true if other nodes query the tables, and so may be reading any snapshot up to its expiry.
+	Clustered bool
 }
 
 // NewCrew returns a crew that spares the files of any query that takes up to queryTime.
@@ -66,7 +68,7 @@ func NewCrew(queryTime time.Duration) *Crew {
 // Apart returns a crew whose compactions do not wait for this one's.
 func (c *Crew) Apart() *Crew {
 	apart := NewCrew(c.queryTime)
-	apart.lookedBack = c.lookedBack
+	apart.lookedBack, apart.Clustered = c.lookedBack, c.Clustered
 	return apart
 }
 

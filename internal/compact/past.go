@@ -42,7 +42,9 @@ func (r *round) expire(ctx context.Context) error {
 }
 
 func (r *round) note(garbage lake.Garbage, err error) error {
-	if at := r.crew.lookedBack.Load(); at != nil && at.After(garbage.Since) {
+	if at := r.crew.lookedBack.Load(); r.crew.Clustered {
+		garbage.Since = time.Now()
+	} else if at != nil && at.After(garbage.Since) {
 		garbage.Since = *at
 	}
 	if err == nil && len(garbage.Locations) > 0 {

@@ -1,12 +1,15 @@
 package deadletter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
 	"maps"
+	"strconv"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -36,21 +39,31 @@ func NewOffice(c lake.Catalog, indexes *table.IndexPool, name string, keeper *co
 	return &Office{catalog: c, indexes: indexes, name: name, keeper: keeper, log: log, turn: make(chan struct{}, 1)}
 }
 
-// Deliver brings the letters of a table in line with its ledger: it adds the
+// Deliver brings the letters of a table, or of one of its shards, in line with its ledger: it adds the
 // outbox, and takes back what a rollback has undone. It may be repeated.
 // from is the table at that ledger, and the error is commit.ErrChanged if it has moved on.
 func (o *Office) Deliver(ctx context.Context, name string, from lake.Table, box commit.Letters) error {
+	var fenced error
 	err := o.withTable(ctx, func(stored lake.Table, ledger *commit.Ledger) error {
-		mark, known := ledger.Delivered[name]
+		// A shard's partitions may have letters from when the table had another number of shards.
+		mark, known := ledger.Delivered[markKey(name, box.Shard)], false
+		for key := range ledger.Delivered {
+			of, _ := parseMarkKey(key)
+			known = known || of == name
+		}
 		if mark == box.Mark || !known && len(box.Outbox) == 0 {
 			return nil
 		}
 		// Having read the mark first, a zombie learns here that it is one, and undoes nothing of its successor's.
-		if _, err := commit.Refresh(ctx, from); err != nil {
+		if _, err := commit.Refresh(ctx, from); errors.Is(err, commit.ErrChanged) {
+			fenced = err
+			return nil
+		} else if err != nil {
 			return err
 		}
-		return o.update(ctx, stored, name, box.Mark, func(put func([]Letter) error) error { return o.catchUp(ctx, stored, name, mark, box, put) })
+		return o.update(ctx, stored, name, box, func(put func([]Letter) error) error { return o.catchUp(ctx, stored, name, mark, box, put) })
 	})
+	err = cmp.Or(err, fenced)
 	if err != nil {
 		return err
 	}
@@ -62,14 +75,30 @@ func (o *Office) Deliver(ctx context.Context, name string, from lake.Table, box 
 	return nil
 }
 
+// markKey is where commit.Ledger.Delivered has the mark of one shard of a table.
+func markKey(name string, shard lake.Shard) string {
+	if !shard.Several() {
+		return name
+	}
+	return fmt.Sprintf("%s/%d", table.Unit(name, shard.Index), shard.Count)
+}
+
+func parseMarkKey(key string) (name string, shards int) {
+	if parts := strings.Split(key, "/"); len(parts) == 3 {
+		shards, _ = strconv.Atoi(parts[2])
+		return parts[0], shards
+	}
+	return key, 0
+}
+
 // Put commits the letters of a group that forwards. Each replaces any earlier one with its id, so it may be repeated.
 func (o *Office) Put(ctx context.Context, name string, letters []Letter) error {
 	return o.withTable(ctx, func(stored lake.Table, _ *commit.Ledger) error {
-		return o.update(ctx, stored, name, commit.Mark{}, func(put func([]Letter) error) error { return put(letters) })
+		return o.update(ctx, stored, name, commit.Letters{}, func(put func([]Letter) error) error { return put(letters) })
 	})
 }
 
-// withTable does work in its turn, on the table as it is then.
+// withTable does work in its turn, on the table as it is then, and again if another node's office commits first.
 func (o *Office) withTable(ctx context.Context, work func(lake.Table, *commit.Ledger) error) error {
 	select {
 	case o.turn <- struct{}{}:
@@ -81,13 +110,25 @@ func (o *Office) withTable(ctx context.Context, work func(lake.Table, *commit.Le
 	if err != nil {
 		return err
 	}
-	ledger, err := commit.ReadLedger(stored.State())
-	if err == nil && ledger.Topic != "" {
-		err = failure.Fatalf("it is fed by topic %s; give the pipeline another name", ledger.Topic)
-	}
-	if err == nil {
-		err = work(stored, &ledger)
-	}
+	tried := false
+	err = commit.Contend(ctx, stored, func() error {
+		if tried {
+			now, err := stored.Reload(ctx)
+			if err != nil {
+				return err
+			}
+			stored = now
+		}
+		tried = true
+		ledger, err := commit.ReadLedger(stored.State())
+		if err != nil {
+			return err
+		}
+		if ledger.Topic != "" {
+			return failure.Fatalf("it is fed by topic %s; give the pipeline another name", ledger.Topic)
+		}
+		return work(stored, &ledger)
+	})
 	if err != nil {
 		return fmt.Errorf("dead letters in table %s: %w", o.name, err)
 	}
@@ -97,7 +138,7 @@ func (o *Office) withTable(ctx context.Context, work func(lake.Table, *commit.Le
 // catchUp puts what takes a table's letters from mark to box.
 func (o *Office) catchUp(ctx context.Context, stored lake.Table, name string, mark commit.Mark, box commit.Letters, put func([]Letter) error) error {
 	if mark.Generation != box.Generation || mark.Sequence > box.Sequence {
-		if err := undo(ctx, stored, name, box.Mark, put); err != nil {
+		if err := undo(ctx, stored, name, box, put); err != nil {
 			return err
 		}
 	}
@@ -121,15 +162,12 @@ func (o *Office) catchUp(ctx context.Context, stored lake.Table, name string, ma
 }
 
 // update commits what change puts, and notes that the letters of name are delivered up to a mark.
-func (o *Office) update(ctx context.Context, stored lake.Table, name string, to commit.Mark, change func(put func([]Letter) error) error) (err error) {
+func (o *Office) update(ctx context.Context, stored lake.Table, name string, to commit.Letters, change func(put func([]Letter) error) error) (err error) {
 	shard := o.shard
 	o.shard = nil
 	defer func() {
 		if shard != nil && o.shard == nil {
 			shard.Close()
-		}
-		if errors.Is(err, commit.ErrChanged) {
-			err = failure.Retriablef("another writer changed it")
 		}
 	}()
 	if shard == nil || o.version != stored.State().Version {
@@ -164,7 +202,12 @@ func (o *Office) update(ctx context.Context, stored lake.Table, name string, to 
 
 	seal, delivered := shard.Freeze(), map[string]commit.Mark{}
 	maps.Copy(delivered, ledger.Delivered)
-	delivered[name] = to
+	// If a rollback brings those shards back, their marks must not say that nothing has happened since.
+	maps.DeleteFunc(delivered, func(key string, _ commit.Mark) bool {
+		of, shards := parseMarkKey(key)
+		return of == name && shards != to.Shard.Count
+	})
+	delivered[markKey(name, to.Shard)] = to.Mark
 	ledger.Memo, ledger.Delivered = seal.Memo, delivered
 	c := commit.New(stored, ledger, func(ctx context.Context, base lake.Table, _ *commit.Ledger) (lake.Change, error) {
 		return seal.Write(ctx, base)
@@ -179,11 +222,11 @@ func (o *Office) update(ctx context.Context, stored lake.Table, name string, to 
 	return nil
 }
 
-// undo rewrites the letters whose status is another at mark.
-func undo(ctx context.Context, stored lake.Table, name string, mark commit.Mark, put func([]Letter) error) error {
+// undo rewrites the letters whose status is another at box.
+func undo(ctx context.Context, stored lake.Table, name string, box commit.Letters, put func([]Letter) error) error {
 	var changed []Letter
 	err := scan(ctx, stored, name, func(l *Letter) error {
-		if l.asOf(mark) {
+		if box.Shard.Owns(int(l.Partition)) && l.asOf(box.Mark) {
 			changed = append(changed, *l)
 		}
 		return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -29,15 +30,20 @@ func readOutbox(ctx context.Context, c lake.Catalog, location string) (letters [
 	return letters, err
 }
 
-// Each calls visit with every letter of a table, delivered or not, as of its ledger.
+// Each calls visit with every letter of a table or shard, delivered or not, as of its ledger.
 func Each(ctx context.Context, c lake.Catalog, table string, box commit.Letters, visit func(*Letter) error) error {
 	if box.Table == "" {
 		return nil
 	}
+	boxes := box.ByShard()
+	var outbox []string
+	for _, b := range boxes {
+		outbox = append(outbox, b.Outbox...)
+	}
 	// The outbox comes first: a file that is gone by now is in the table that is loaded next.
 	var pending []Letter
 	newest := map[string]int{}
-	for _, location := range box.Outbox {
+	for _, location := range outbox {
 		letters, err := readOutbox(ctx, c, location)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
@@ -51,10 +57,11 @@ func Each(ctx context.Context, c lake.Catalog, table string, box commit.Letters,
 		return err
 	}
 	err = scan(ctx, stored, table, func(l *Letter) error {
-		if _, replaced := newest[l.ID]; replaced {
+		at := slices.IndexFunc(boxes, func(b commit.Letters) bool { return b.Shard.Owns(int(l.Partition)) })
+		if _, replaced := newest[l.ID]; replaced || at < 0 {
 			return nil
 		}
-		l.asOf(box.Mark)
+		l.asOf(boxes[at].Mark)
 		return visit(l)
 	})
 	for i := 0; err == nil && i < len(pending); i++ {

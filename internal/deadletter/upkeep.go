@@ -38,7 +38,7 @@ func (o *owner) Swap(ctx context.Context, c *table.Compaction) ([]uint32, error)
 	}
 	next, err := swap.Attempt(ctx)
 	if err != nil {
-		return nil, err
+		return nil, interrupted(err)
 	}
 	o.table, o.ledger = next, swap.Ledger()
 	return o.shard.InstallCompaction(c, next.State()), nil
@@ -46,5 +46,17 @@ func (o *owner) Swap(ctx context.Context, c *table.Compaction) ([]uint32, error)
 
 func (o *owner) Expire(ctx context.Context, keep lake.Keep) (expired compact.Expired, err error) {
 	o.table, expired, err = commit.Expire(ctx, o.table, keep)
-	return expired, err
+	if err != nil {
+		_, changed := commit.Refresh(ctx, o.table)
+		err = errors.Join(err, changed)
+	}
+	return expired, interrupted(err)
+}
+
+// interrupted makes no fault of a delivery on another node.
+func interrupted(err error) error {
+	if errors.Is(err, commit.ErrChanged) {
+		return compact.ErrInterrupted
+	}
+	return err
 }

@@ -17,6 +17,8 @@ func (w *writer) Freeze(periodic bool) pipeline.Commit {
 	w.behind = w.Full()
 	switch {
 	case w.ignored:
+	case w.outdated:
+		return reload{}
 	case w.dirty:
 		return w.freeze()
 	case periodic:
@@ -41,10 +43,29 @@ func (w *writer) freeze() *flush {
 	ledger := w.ledger.Clone()
 	ledger.Memo = f.seal.Memo
 	f.commit = commit.New(w.table, ledger, f.write)
+	f.commit.Perish(w.run.perishes(time.Now()))
 	w.dirty, w.frozen, w.letters, w.letterBytes = false, true, nil, 0
 	w.dirtySince, w.frozenSince = time.Time{}, w.dirtySince
 	return f
 }
+
+// perishes returns by when a shard must commit the files that it began to write at a time. Shard 0 cannot tell them from orphans.
+func (t *tableRun) perishes(began time.Time) time.Time {
+	return began.Add(max(time.Duration(t.Table.Retain.Orphans), time.Hour) / 2)
+}
+
+// install takes a later version of the table, with the columns that other shards have given it. It must be called with mu held.
+func (w *writer) install(t lake.Table) {
+	if w.table = t; w.ledger.Shard.Several() && !w.shard.Absorb(t.State()) {
+		w.outdated = true
+	}
+}
+
+// reload stands in for the commit of a writer that is outdated.
+type reload struct{}
+
+func (reload) Attempt(context.Context) error { return commit.ErrChanged }
+func (reload) Done()                         {}
 
 // commitNow commits while no loop runs. After an error the writer must be retired.
 func (w *writer) commitNow(ctx context.Context) error { return w.land(ctx, w.freeze()) }
@@ -95,7 +116,8 @@ func (f *flush) Done() {
 	w := f.w
 	w.mu.Lock()
 	w.shard.Install(f.seal, f.result.State())
-	w.table, w.committed, w.frozen, w.frozenSince = f.result, f.commit.Ledger(), false, time.Time{}
+	w.install(f.result)
+	w.committed, w.frozen, w.frozenSince = f.commit.Ledger(), false, time.Time{}
 	w.ledger.Letters.Outbox = w.committed.Letters.Outbox
 	w.mu.Unlock()
 	w.noteDelivered()
@@ -147,5 +169,5 @@ func (r *refresh) Done() {
 func (r *refresh) install() {
 	r.w.mu.Lock()
 	defer r.w.mu.Unlock()
-	r.w.table = r.table
+	r.w.install(r.table)
 }

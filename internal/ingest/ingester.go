@@ -94,6 +94,7 @@ func New(pipelines []Settings, deps Deps) *Ingester {
 		Deps: deps, budget: newBudget(deps.MemoryBytes, deps.Indexes), crew: compact.NewCrew(deps.QueryTime),
 		stored: storedTables{lake: deps.Lake}, offices: map[string]*deadletter.Office{},
 	}
+	in.crew.Clustered = deps.Hold != nil
 	for _, s := range pipelines {
 		in.pipelines = append(in.pipelines, &pipelineRun{
 			Settings: s, in: in, waits: pipeline.NewWaits(deps.Log.With("pipeline", s.Name)),

@@ -3,6 +3,8 @@ package ingest
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -26,6 +28,9 @@ func (t *tableRun) open(ctx context.Context) (*writer, error) {
 		if err != nil {
 			return nil, err
 		}
+		if stored, err = t.shardOf(stored); err != nil {
+			return nil, err
+		}
 		shard, ledger, err := commit.Recover(ctx, stored, table.Settings{
 			Order: t.Table.Order, History: t.Table.Mode == History, Shape: t.Transform.Shape(), Indexes: t.pipeline.in.Indexes,
 		})
@@ -37,9 +42,6 @@ func (t *tableRun) open(ctx context.Context) (*writer, error) {
 				shard.Close()
 			}
 		}()
-		if ledger.CommitID != "" && ledger.Topic != t.topic {
-			return nil, failure.Fatalf("the table is fed by topic %q, and cannot take topic %q too; give one of them another table.name", ledger.Topic, t.topic)
-		}
 		found := shard.Memo()
 		if found.ForgottenMs > ledger.ForgottenMs {
 			t.log.Warn("another engine has rewritten the table's files, which drops tarn's record of earlier deletes; replaying an older dead letter whose key has no row now needs --force")
@@ -61,7 +63,7 @@ func (t *tableRun) open(ctx context.Context) (*writer, error) {
 		}
 		w.ledger.Pipeline = t.pipeline.Name
 		t.writer.Store(w)
-		t.pipeline.in.stored.release(t.name)
+		t.pipeline.in.stored.release(t.name, t.part())
 	}
 	if w.committed.CommitID != "" && !w.delivered {
 		if err := w.deliver(ctx, w.table, w.committed.Letters); err != nil {
@@ -72,11 +74,39 @@ func (t *tableRun) open(ctx context.Context) (*writer, error) {
 	return w, nil
 }
 
+// part says which of its table's shards the run feeds. It is zero for the only one.
+func (t *tableRun) part() lake.Shard {
+	if t.shards <= 1 {
+		return lake.Shard{}
+	}
+	return lake.Shard{Index: t.shard, Count: t.shards}
+}
+
+// shardOf returns the run's shard of a table, if the run may feed it.
+func (t *tableRun) shardOf(whole lake.Table) (lake.Table, error) {
+	ledger, err := commit.ReadLedger(whole.State())
+	if err != nil {
+		return nil, err
+	}
+	if ledger.CommitID != "" && ledger.Topic != t.topic {
+		return nil, failure.Fatalf("the table is fed by topic %q, and cannot take topic %q too; give one of them another table.name", ledger.Topic, t.topic)
+	}
+	shard, err := commit.Shard(whole, t.shard, t.shards)
+	if errors.Is(err, commit.ErrShardCount) {
+		err = fmt.Errorf("%w %s", err, t.letterName())
+	}
+	return shard, err
+}
+
+// loadTable returns the whole table.
 func (t *tableRun) loadTable(ctx context.Context) (stored lake.Table, err error) {
-	if t.replaces != nil {
-		stored, err = t.replaces.table.Beside(ctx, t.name)
-	} else {
+	switch {
+	case t.replaces == nil:
 		stored, err = t.pipeline.in.Lake.Load(ctx, t.name)
+	case t.replaces.beside != nil:
+		stored, err = t.replaces.beside.Reload(ctx)
+	default:
+		stored, err = t.replaces.table.Beside(ctx, t.name)
 	}
 	if err != nil {
 		return nil, err
@@ -125,6 +155,9 @@ func (t *tableRun) attach(ctx context.Context) (*writer, error) {
 		w.warnOnce("cannot tell whether the topic is compacted, so deletes that expire unread would go unnoticed: " + err.Error())
 	}
 	for i := 0; w.retention > 0 && w.committed.CommitID != "" && i < len(w.ledger.Partitions); i++ {
+		if !t.owns(i) {
+			continue
+		}
 		w.mu.Lock()
 		w.ledger.Partitions[i].ReadMs = cmp.Or(w.ledger.Partitions[i].ReadMs, w.committed.Time.UnixMilli())
 		w.mu.Unlock()
@@ -148,6 +181,9 @@ type logState struct {
 // survey asks the source about the topic, and gives the writer's ledger every partition.
 func (t *tableRun) survey(ctx context.Context, w *writer) (log logState, err error) {
 	if log.ranges, err = t.pipeline.source.Ranges(ctx, t.topic); err != nil {
+		return log, err
+	}
+	if err := t.checkPartitions(len(log.ranges)); err != nil {
 		return log, err
 	}
 	if log.topicID = t.listing().ID; w.ledger.Topic == "" {
@@ -176,7 +212,7 @@ func (t *tableRun) begin(ctx context.Context, w *writer, log logState) error {
 	if err != nil {
 		return err
 	}
-	letters := commit.Letters{Mark: commit.Mark{Generation: uuid.NewString()}}
+	letters := commit.Letters{Mark: commit.Mark{Generation: uuid.NewString()}, Shard: t.part()}
 	if t.replaces != nil {
 		letters.Table = t.replaces.ledger.Letters.Table
 		t.replaces.adjust(starts, log)

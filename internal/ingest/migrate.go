@@ -2,9 +2,9 @@ package ingest
 
 import (
 	"context"
+	"time"
 
 	"github.com/tarnstream/tarn/internal/commit"
-	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/table"
 )
 
@@ -14,9 +14,9 @@ func (t *tableRun) migrate(ctx context.Context, w *writer, m *table.Migration) e
 	t.log.Warn("rewriting the table", "why", m.Reason, "files", len(w.table.State().Data))
 	ledger := w.ledger.Clone()
 	ledger.Memo = w.shard.Memo()
-	return t.land(ctx, "rewrite", commit.New(w.table, ledger, func(ctx context.Context, base lake.Table, _ *commit.Ledger) (lake.Change, error) {
-		return m.Rewrite(ctx, base, ledger.Key)
-	}))
+	c := commit.NewRewrite(w.table, ledger, m)
+	c.Perish(t.perishes(time.Now()))
+	return t.land(ctx, "rewrite", c)
 }
 
 func (t *tableRun) land(ctx context.Context, what string, c *commit.Commit) error {

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tarnstream/tarn/internal/commit"
 	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/table"
 )
@@ -18,7 +19,7 @@ const (
 	pastFileBytes = 2 << 10
 )
 
-// ViewAt returns a table as the snapshot that was current at a time. The error for a time without one is a lake.TooEarly.
+// ViewAt returns a table, with all its shards, as the snapshot that was current at a time. The error for a time without one is a lake.TooEarly.
 func (in *Ingester) ViewAt(ctx context.Context, name string, at time.Time) (*table.View, error) {
 	// In this order, an expiry either sees the note or has landed before the catalog is asked.
 	in.crew.LookBack()
@@ -58,7 +59,7 @@ func (in *Ingester) reload(ctx context.Context, name string) (lake.Table, error)
 			w.mu.Lock()
 			last := w.table
 			w.mu.Unlock()
-			return last.Reload(ctx)
+			return commit.Whole(last).Reload(ctx)
 		}
 	}
 	stored, err := in.stored.load(ctx, name)

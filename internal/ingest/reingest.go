@@ -3,19 +3,17 @@ package ingest
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 
 	"github.com/zeebo/xxh3"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tarnstream/tarn/internal/commit"
 	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/pipeline"
-	"github.com/tarnstream/tarn/internal/record"
 	"github.com/tarnstream/tarn/internal/source"
-	"github.com/tarnstream/tarn/internal/table"
 )
 
 // ReingestSuffix ends the name of a table that is being built to replace another.
@@ -52,6 +50,8 @@ type replaced struct {
 	ledgered
 	keepStart bool
 	request   string // As in commit.Ledger.Rebuild.
+	// beside is the new table, if it has several shards: they must agree on where it will be.
+	beside lake.Table
 }
 
 // adjust moves the starts of the new table to those of the old, where that is asked for and the log allows.
@@ -74,12 +74,13 @@ func (t *tableRun) letterName() string {
 
 // Reingest builds a table again beside the live one, under the present
 // settings, and swaps it in with one commit. If ctx ends first, what was built
-// is committed, and the next call goes on from there.
+// is committed, and the next call goes on from there. This node builds all the new table's shards, whoever holds the old one's.
 func (in *Ingester) Reingest(ctx context.Context, request ReingestRequest) (result ReingestResult, err error) {
-	live, err := in.fedTable(request.Table)
+	shards, err := in.fedShards(request.Table)
 	if err != nil {
 		return result, err
 	}
+	live := shards[0]
 	var start source.Start
 	if request.Start != "" {
 		if err := start.UnmarshalText([]byte(request.Start)); err != nil {
@@ -93,28 +94,69 @@ func (in *Ingester) Reingest(ctx context.Context, request ReingestRequest) (resu
 	defer leave()
 
 	live.relist(ctx)
-	staging := newTableRun(live.pipeline, live.name+ReingestSuffix, live.listing(), start, true, live.shard)
-	staging.bounded, staging.replaces = true, &replaced{ledgered: ledgered{name: live.name}, keepStart: request.Start == "", request: request.digest(staging.TopicSettings)}
-	if in.register(staging) != nil {
-		in.unregister(staging)
+	old := &replaced{ledgered: ledgered{name: live.name}, keepStart: request.Start == "", request: request.digest(live.TopicSettings)}
+	staging := make([]*tableRun, len(shards))
+	for i := range staging {
+		staging[i] = newTableRun(live.pipeline, live.name+ReingestSuffix, live.listing(), start, true, i)
+		staging[i].bounded, staging[i].replaces = true, old
+	}
+	defer func() {
+		for _, t := range staging {
+			t.retire()
+			in.unregister(t)
+		}
+	}()
+	if in.register(staging...) != nil {
 		return result, requestErrorf(ErrRefused, "table %s is already being reingested", live.name)
 	}
-	defer in.unregister(staging)
-	defer staging.retire()
 
-	if err = staging.waits.Retry(ctx, "table", func() error { return staging.prepare(ctx, request) }); err == nil {
-		err = staging.ingest(ctx)
+	err = staging[0].waits.Retry(ctx, "table", func() (err error) {
+		if err = staging[0].prepare(ctx, request); err == nil && len(staging) > 1 {
+			old.beside, err = old.table.Beside(ctx, staging[0].name)
+		}
+		return err
+	})
+	if err == nil {
+		err = catchUp(ctx, staging)
 	}
 	if err == nil {
-		err = live.exclusively(ctx, func(ctx context.Context) (_ bool, err error) {
-			result, err = live.swap(ctx, staging)
-			return true, err
+		held := slices.DeleteFunc(slices.Clone(shards), func(t *tableRun) bool { return !t.held() })
+		err = exclusivelyAll(ctx, held, func(ctx context.Context) (err error) {
+			result, err = live.replace(ctx, held, staging)
+			return err
 		})
 	}
 	if err != nil && ctx.Err() != nil {
 		return result, fmt.Errorf("%w: %w. Table %s is as it was; run the same command again to go on", context.Cause(ctx), err, live.name)
 	}
 	return result, err
+}
+
+// catchUp has the shards of a new table read to the topic's present end.
+func catchUp(ctx context.Context, staging []*tableRun) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, t := range staging {
+		t.mu.Lock()
+		t.ends = nil
+		t.mu.Unlock()
+		group.Go(func() error { return t.ingest(ctx) })
+	}
+	return group.Wait()
+}
+
+// exclusivelyAll does work with some shards stopped, and then starts them, also those that had failed.
+func exclusivelyAll(ctx context.Context, shards []*tableRun, do func(context.Context) error) error {
+	if len(shards) == 0 {
+		return do(ctx)
+	}
+	return shards[0].exclusively(ctx, func(ctx context.Context) (bool, error) { return true, exclusivelyAll(ctx, shards[1:], do) })
+}
+
+// oneGeneration reports whether two ledgers go back to the same start from nothing.
+func oneGeneration(a, b *commit.Ledger) bool {
+	return slices.ContainsFunc(a.Letters.ByShard(), func(x commit.Letters) bool {
+		return x.Generation != "" && slices.ContainsFunc(b.Letters.ByShard(), func(y commit.Letters) bool { return x.Generation == y.Generation })
+	})
 }
 
 // load reads the ledger of the table that is to be replaced.
@@ -146,7 +188,7 @@ func (t *tableRun) prepare(ctx context.Context, request ReingestRequest) error {
 		return err
 	}
 	// One generation means that the swap landed, and the process died before it could tidy up.
-	if ledger.CommitID != "" && !request.Restart && ledger.Rebuild == old.request && ledger.Letters.Generation != old.ledger.Letters.Generation {
+	if ledger.CommitID != "" && !request.Restart && ledger.Rebuild == old.request && !oneGeneration(&ledger, &old.ledger) {
 		t.log.Info("resuming an unfinished reingest")
 		return nil
 	}
@@ -186,59 +228,4 @@ func (r *replaced) lost(ctx context.Context, from Source, topicID string, ranges
 		}
 	}
 	return "", nil
-}
-
-// swap has staging catch up with the stopped table, so that no query goes back in time, and then gives its files to the table.
-func (t *tableRun) swap(ctx context.Context, staging *tableRun) (result ReingestResult, err error) {
-	// The table is read before the ends, so the swap is fenced against whatever another writer commits beyond them.
-	old := replaced{ledgered: ledgered{name: t.name}}
-	if err := t.waits.Retry(ctx, "table", func() error { return old.load(ctx, t.pipeline.in.Lake) }); err != nil {
-		return result, err
-	}
-	staging.mu.Lock()
-	staging.ends = nil
-	staging.mu.Unlock()
-	if err := staging.ingest(ctx); err != nil {
-		return result, err
-	}
-	w := staging.writer.Load()
-	built, ledger := w.table.State(), w.ledger.Clone()
-	ledger.Memo = w.shard.Memo()
-
-	if state := old.table.State(); state.LastFieldID >= firstFieldID(w.shard) && state.Version != "" {
-		return result, errors.New("the table has gained columns whose ids the new one uses; run the command again with --restart")
-	}
-	ledger.Resets, ledger.Rebuild = slices.Clone(old.ledger.Resets), ""
-	err = t.land(ctx, "swap", commit.New(old.table.With(t.Table.Layout), ledger, func(context.Context, lake.Table, *commit.Ledger) (lake.Change, error) {
-		schema := w.shard.Schema()
-		return lake.Change{Schema: schema, Key: table.KeyColumns(schema, ledger.Key), Add: built.Data, Deletes: built.Deletes, Remove: old.table.State().Data}, nil
-	}))
-	if err != nil {
-		return result, err
-	}
-	t.log.Info("reingested", "rows_before", old.ledger.LiveRows, "rows", ledger.LiveRows)
-	t.retire()
-	staging.retire()
-	t.mu.Lock()
-	t.progress = nil
-	t.mu.Unlock()
-	err = t.waits.Retry(ctx, "table", func() error {
-		if _, err := t.open(ctx); err != nil { // Delivers the dead letters.
-			return err
-		}
-		return t.pipeline.in.Lake.Drop(ctx, staging.name)
-	})
-	if err != nil {
-		// The next load delivers the letters, and the next reingest drops the name.
-		t.log.Warn("the new table is in place, but tidying up was cut short", "leftover", staging.name, "error", err)
-	}
-	return ReingestResult{Table: t.name, RowsBefore: old.ledger.LiveRows, Rows: ledger.LiveRows, Outcomes: ledger.Outcomes()}, nil
-}
-
-func firstFieldID(s *table.Shard) int {
-	first := 1 << 31
-	for _, f := range s.Schema().Fields() {
-		first = min(first, record.FieldID(f))
-	}
-	return first
 }

@@ -127,7 +127,7 @@ func (in *Ingester) Replay(ctx context.Context, request ReplayRequest) ([]Replay
 			results = append(results, r.ReplayResult)
 		}
 		if failed != nil {
-			err = errors.Join(err, fmt.Errorf("table %s: %w", t.name, failed))
+			err = errors.Join(err, fmt.Errorf("%s: %w", t.title(), failed))
 		}
 	}
 	for _, f := range in.forwardsCalled(request.names()) {
@@ -139,7 +139,7 @@ func (in *Ingester) Replay(ctx context.Context, request ReplayRequest) ([]Replay
 			err = errors.Join(err, fmt.Errorf("%s: %w", f.name(), failed))
 		}
 	}
-	return results, err
+	return MergeReplays([][]ReplayResult{results}), err
 }
 
 // replayPageBytes bounds the letters in memory.

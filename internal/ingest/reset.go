@@ -56,20 +56,38 @@ func parseTarget(text string) (to target, err error) {
 }
 
 // Reset moves a table's offsets once, records that in its ledger, and has it try again if it had failed.
+// Each shard that is held here moves its own partitions, in a commit of its own.
 func (in *Ingester) Reset(ctx context.Context, request ResetRequest) (reset commit.Reset, _ error) {
 	to, err := parseTarget(request.To)
 	if err != nil {
 		return reset, requestErrorf(ErrRefused, "where to reset to: %v; or give offsets, such as 0:200,1:17", err)
 	}
-	t, err := in.fedTable(request.Table)
+	shards, err := in.fedShards(request.Table)
 	if err != nil {
 		return reset, err
 	}
+	shards = slices.DeleteFunc(shards, func(t *tableRun) bool { return !t.held() })
 	reset = commit.Reset{Time: time.Now().UTC().Truncate(time.Millisecond), To: request.To, Moves: []commit.Move{}}
-	err = t.exclusively(ctx, func(ctx context.Context) (bool, error) {
-		return !request.DryRun, t.reset(ctx, to, &reset, request.DryRun)
-	})
-	return reset, err
+	each := func(dryRun bool) (commit.Reset, error) {
+		done := []commit.Reset{reset}
+		for _, t := range shards {
+			own := reset
+			err := t.exclusively(ctx, func(ctx context.Context) (bool, error) { return !dryRun, t.reset(ctx, to, &own, dryRun) })
+			if err != nil && t.shards > 1 {
+				err = fmt.Errorf("%s: %w", t.title(), err)
+			}
+			if done = append(done, own); err != nil {
+				return MergeResets(done), err
+			}
+		}
+		return MergeResets(done), nil
+	}
+	if len(shards) > 1 && !request.DryRun { // So that none moves if another refuses.
+		if _, err := each(true); err != nil {
+			return reset, err
+		}
+	}
+	return each(request.DryRun)
 }
 
 func (t *tableRun) reset(ctx context.Context, to target, reset *commit.Reset, dryRun bool) error {
@@ -83,7 +101,7 @@ func (t *tableRun) reset(ctx context.Context, to target, reset *commit.Reset, dr
 		return err
 	}
 	offsets, err := t.targetOffsets(ctx, to, &w.ledger, log)
-	if err != nil {
+	if err != nil || offsets == nil {
 		return err
 	}
 	ledger := w.ledger.Clone()
@@ -136,7 +154,7 @@ func (t *tableRun) reset(ctx context.Context, to target, reset *commit.Reset, dr
 	return nil
 }
 
-// targetOffsets returns each partition's offset after a reset.
+// targetOffsets returns each partition's offset after a reset, or nil if the reset is only of other shards.
 func (t *tableRun) targetOffsets(ctx context.Context, to target, ledger *commit.Ledger, log logState) ([]int64, error) {
 	offsets, err := t.resolve(ctx, to.start, log.ranges)
 	if err != nil || to.offsets == nil {
@@ -145,17 +163,24 @@ func (t *tableRun) targetOffsets(ctx context.Context, to target, ledger *commit.
 	for i := 0; !log.recreated && i < len(offsets); i++ {
 		offsets[i] = ledger.Partitions[i].Next
 	}
+	concerned := log.recreated
 	for partition, offset := range to.offsets {
 		if partition >= len(offsets) {
 			return nil, requestErrorf(ErrRefused, "topic %s has no partition %d; it has 0 to %d", t.topic, partition, len(offsets)-1)
 		}
-		offsets[partition] = offset
+		offsets[partition], concerned = offset, concerned || t.owns(partition)
 	}
 	for i, r := range log.ranges {
 		_, named := to.offsets[i]
+		if !named && (!concerned || !t.owns(i)) { // What is named is checked by every shard, so that all nodes refuse it.
+			continue
+		}
 		if offsets[i] < r.Start || offsets[i] > r.End || !named && !log.recreated && log.agreed[i] < offsets[i] {
 			return nil, requestErrorf(ErrRefused, "partition %d of topic %s cannot resume at offset %d; give it one from %d to %d", i, t.topic, offsets[i], r.Start, r.End)
 		}
+	}
+	if !concerned {
+		return nil, nil
 	}
 	return offsets, nil
 }
@@ -167,6 +192,9 @@ func planReset(ledger *commit.Ledger, log logState, offsets []int64, reset *comm
 		ledger.Recreate(log.topicID, offsets)
 	}
 	for i, offset := range offsets {
+		if !ledger.Shard.Owns(i) {
+			continue
+		}
 		p, from := &ledger.Partitions[i], int64(0)
 		if i < len(before) {
 			from = before[i].Next

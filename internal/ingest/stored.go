@@ -21,8 +21,14 @@ type storedTables struct {
 	mu       sync.Mutex
 	list     []string
 	listedAt time.Time
-	views    map[string]storedView
+	views    map[storedKey]storedView
 	releases int
+}
+
+// storedKey has a zero shard for a whole table.
+type storedKey struct {
+	name  string
+	shard lake.Shard
 }
 
 type storedView struct {
@@ -58,17 +64,26 @@ func (s *storedTables) forget() {
 	s.listedAt = time.Time{}
 }
 
-// release lets go of a table that has a writer now.
-func (s *storedTables) release(name string) {
+// release lets go of a table, one of whose shards has a writer now.
+func (s *storedTables) release(name string, shard lake.Shard) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.views, name)
+	delete(s.views, storedKey{name: name})
+	delete(s.views, storedKey{name, shard})
 	s.releases++
 }
 
-func (s *storedTables) load(ctx context.Context, name string) (_ storedView, err error) {
+// load returns a whole table.
+func (s *storedTables) load(ctx context.Context, name string) (storedView, error) {
+	return s.loadShard(ctx, name, lake.Shard{})
+}
+
+// loadShard returns a whole table with the view of one shard. That is built again only when the shard has changed, and has no key index.
+// A shard of a table that is not in the catalog is empty, since another may have hot rows.
+func (s *storedTables) loadShard(ctx context.Context, name string, shard lake.Shard) (_ storedView, err error) {
+	key := storedKey{name, shard}
 	s.mu.Lock()
-	last, releases := s.views[name], s.releases
+	last, releases := s.views[key], s.releases
 	s.mu.Unlock()
 	var now storedView
 	if last.table == nil {
@@ -79,10 +94,15 @@ func (s *storedTables) load(ctx context.Context, name string) (_ storedView, err
 	if err != nil || now.table == last.table {
 		return last, err
 	}
-	if now.table.State().Version == "" {
+	switch {
+	case shard.Several():
+		now.view, err = shardView(ctx, now.table, shard, last)
+	case now.table.State().Version == "":
 		return now, fmt.Errorf("table %s is no longer in the catalog", name)
+	default:
+		now.view, err = committedView(ctx, now.table)
 	}
-	if now.view, err = committedView(ctx, now.table); err != nil {
+	if err != nil {
 		return now, err
 	}
 	if ledger, err := commit.ReadLedger(now.table.State()); err == nil { // The rows can be read without it.
@@ -91,12 +111,30 @@ func (s *storedTables) load(ctx context.Context, name string) (_ storedView, err
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.views == nil {
-		s.views = map[string]storedView{}
+		s.views = map[storedKey]storedView{}
 	}
 	if s.releases == releases { // Or it may be this table that was released meanwhile.
-		s.views[name] = now
+		s.views[key] = now
 	}
 	return now, nil
+}
+
+// shardView returns one shard of a table, which is that of last if only other shards have committed since.
+func shardView(ctx context.Context, whole lake.Table, shard lake.Shard, last storedView) (*table.View, error) {
+	now, err := commit.Shard(whole, shard.Index, shard.Count)
+	if err != nil { // No writer can feed it, but its rows can be read.
+		view, err := table.CommittedAs(ctx, whole, shard)
+		if err == nil {
+			view.Committed = true
+		}
+		return view, err
+	}
+	if last.table != nil {
+		if before, err := commit.Shard(last.table, shard.Index, shard.Count); err == nil && commit.SameRows(before.State(), now.State()) {
+			return last.view, nil
+		}
+	}
+	return committedView(ctx, now)
 }
 
 func (s *storedTables) status(ctx context.Context, name string) TableStatus {

@@ -71,10 +71,11 @@ func (t *tableRun) serve(ctx context.Context) {
 			}
 		}
 		if op == nil {
-			select {
-			case op = <-t.operations:
-			case <-ctx.Done():
+			if op = t.awaitOperation(ctx); ctx.Err() != nil && op == nil {
 				return
+			} else if op == nil {
+				flowing = true
+				continue
 			}
 		}
 		if t.perform(ctx, op) && t.pipeline.mode != modeHold {

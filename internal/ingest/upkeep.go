@@ -3,8 +3,7 @@ package ingest
 import (
 	"context"
 	"errors"
-	"slices"
-	"strings"
+	"io/fs"
 	"sync"
 
 	"github.com/tarnstream/tarn/internal/cdc"
@@ -39,8 +38,7 @@ func (in *Ingester) Compact(ctx context.Context, names []string) ([]CompactResul
 		mu.Unlock()
 		return err
 	})
-	slices.SortFunc(results, func(a, b CompactResult) int { return strings.Compare(a.Table, b.Table) })
-	return results, err
+	return MergeCompactions([][]CompactResult{results}), err
 }
 
 func (t *tableRun) compact(ctx context.Context) (result CompactResult, _ error) {
@@ -85,7 +83,11 @@ func (t *tableRun) keepUp(forced owner) {
 	for {
 		select {
 		case effort := <-o.w.rounds:
-			_, _ = t.keeper.Round(o.feeding, o, effort) // Its status has the error.
+			// Its status has the error.
+			if _, err := t.keeper.Round(o.feeding, o, effort); t.shard > 0 && errors.Is(err, fs.ErrNotExist) {
+				// After a long pause, shard 0 may have deleted files that this one had replaced, but had yet to read the keys of.
+				_ = o.Do(o.feeding, func(h compact.Held) { o.w.outdated = h.Shard.Unsettled() != nil })
+			}
 		case <-o.feeding.Done():
 			return
 		}
@@ -117,17 +119,21 @@ type owner struct {
 func (o *owner) yields() bool { return o.unasked && o.w.run.paused.Load() }
 
 func (o *owner) Do(ctx context.Context, f func(compact.Held)) error {
+	err := compact.ErrInterrupted
 	locked := func() {
 		o.w.mu.Lock()
 		defer o.w.mu.Unlock()
-		f(compact.Held{Shard: o.w.shard, Table: o.w.table, CommittedBy: o.w.committed.CommittedBy})
+		if !o.w.outdated {
+			err = nil
+			f(compact.Held{Shard: o.w.shard, Table: o.w.table, CommittedBy: o.w.committed.CommittedBy})
+		}
 	}
 	if o.loop == nil {
 		locked()
 	} else if o.yields() || !o.loop.Do(ctx, locked) {
 		return compact.ErrInterrupted
 	}
-	return nil
+	return err
 }
 
 func (o *owner) Lapse(ctx context.Context, rows *table.Lapse) error {
@@ -174,6 +180,7 @@ func (o *owner) Swap(ctx context.Context, c *table.Compaction) ([]uint32, error)
 		if s.commit = commit.NewSwap(o.w.table, o.w.committed.Clone(), o.w.shard, c); s.commit == nil {
 			return nil
 		}
+		s.commit.Perish(o.w.run.perishes(c.Began))
 		return s
 	})
 	if err != nil {
@@ -200,7 +207,8 @@ func (s *swap) Done() {
 	s.w.mu.Lock()
 	defer s.w.mu.Unlock()
 	s.ids = s.w.shard.InstallCompaction(s.compaction, s.result.State())
-	s.w.table, s.w.committed = s.result, s.commit.Ledger()
+	s.w.install(s.result)
+	s.w.committed = s.commit.Ledger()
 }
 
 func (o *owner) Expire(ctx context.Context, keep lake.Keep) (compact.Expired, error) {

@@ -26,6 +26,7 @@ type writer struct {
 	frozen    bool          // A commit has begun and not landed.
 	delivered bool          // The table of dead letters is in line with the committed ledger.
 	ignored   bool          // The topic is no table.
+	outdated  bool          // What other shards have done to the table calls for a new load.
 	behind    bool          // The last commit was due to its size, not to the time.
 	rounds    chan compact.Effort
 	claim     *claim
@@ -169,7 +170,7 @@ func (w *writer) Full() bool {
 	rows, sizeBytes := w.shard.Hot()
 	rows, sizeBytes = rows+len(w.letters), sizeBytes+w.letterBytes
 	limits := w.run.Table.Commit
-	return rows >= limits.Rows || sizeBytes >= int64(limits.Bytes) || w.run.pipeline.in.budget.full(w.claim, rows > 0)
+	return w.outdated || rows >= limits.Rows || sizeBytes >= int64(limits.Bytes) || w.run.pipeline.in.budget.full(w.claim, rows > 0)
 }
 
 // queryable reports whether the table exists yet, in the catalog or in memory.

@@ -24,6 +24,28 @@ func Committed(ctx context.Context, t lake.Table) (*View, error) {
 	return s.View(t), nil
 }
 
+// CommittedAs is Committed for a shard that the table is not divided into. It has the rows of the shard's partitions.
+func CommittedAs(ctx context.Context, t lake.Table, of lake.Shard) (*View, error) {
+	s, err := loadFiles(ctx, t, lake.Shard{})
+	if err != nil {
+		return nil, err
+	}
+	partitions, _ := s.schema.FieldsByName(cdc.PartitionColumn)
+	err = s.scan(ctx, t, partitions, func(g *segment, first int, c cdc.Columns) error {
+		partitions := c.Arrays[0].(*array.Int32)
+		for i, partition := range partitions.Int32Values() {
+			if partitions.IsNull(i) || partition < 0 { // Another engine's row.
+				partition = 0
+			}
+			if !of.Owns(int(partition)) {
+				g.deleted.Add(first + i)
+			}
+		}
+		return nil
+	})
+	return s.View(t), err
+}
+
 // Settings says how a shard treats changes.
 type Settings struct {
 	// Order is a table.order.
