@@ -153,10 +153,10 @@ type idleFresh struct {
 	at      time.Time
 }
 
-// storedView returns a table that has no writer.
-func (in *Ingester) storedView(ctx context.Context, name string) (*table.View, error) {
+// storedView returns a shard that has no writer here, or with the zero shard a whole table.
+func (in *Ingester) storedView(ctx context.Context, name string, shard lake.Shard) (*table.View, error) {
 	lettersAt, keepsLetters := in.lettersFresh(name)
-	stored, err := in.stored.load(ctx, name)
+	stored, err := in.stored.loadShard(ctx, name, shard)
 	if err != nil {
 		return nil, err
 	}
@@ -165,7 +165,7 @@ func (in *Ingester) storedView(ctx context.Context, name string) (*table.View, e
 		view.FreshAsOf, view.Committed = lettersAt, false
 	}
 	for _, t := range in.runs() {
-		if idle := t.idle.Load(); t.name == name && idle != nil && idle.version == stored.table.State().Version {
+		if idle := t.idle.Load(); t.name == name && t.part() == shard && idle != nil && idle.version == stored.table.State().Version {
 			view.FreshAsOf = later(view.FreshAsOf, idle.at)
 		}
 	}

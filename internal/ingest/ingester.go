@@ -223,7 +223,11 @@ func (in *Ingester) View(ctx context.Context, name string, shard int) (*table.Vi
 			return w.view(), nil
 		}
 	}
-	return in.storedView(ctx, name)
+	var part lake.Shard
+	if shards := in.shardsOf(name); shard < len(shards) {
+		part = shards[shard].part()
+	}
+	return in.storedView(ctx, name, part)
 }
 
 // Status describes the pipelines, and every table that is fed or is in the catalog.

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tarnstream/tarn/internal/failure"
+	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/pipeline"
 	"github.com/tarnstream/tarn/internal/source"
 )
@@ -84,7 +85,7 @@ func (in *Ingester) catchUp(ctx context.Context, name string, relist func() erro
 		if !in.feeds() {
 			why = "no node is running"
 		}
-		if view, err := in.storedView(ctx, stored[at]); err == nil {
+		if view, err := in.storedView(ctx, stored[at], lake.Shard{}); err == nil {
 			why += heldAll(view.FreshAsOf)
 		}
 		return lagError{what: "table " + stored[at] + " cannot catch up: " + why}
