@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 )
@@ -124,23 +125,77 @@ func tableOf(unit string) string {
 	return unit
 }
 
+// loads counts, for each member, the units that it is the target of.
+type loads []int
+
+func (l loads) aim(u *placement, member int) {
+	if u.target != nobody {
+		l[u.target]--
+		u.siblings[u.target]--
+	}
+	u.target = member
+	l[member]++
+	u.siblings[member]++
+}
+
+// best returns the taker with the least of the unit's table, and then with the least in all.
+func (l loads) best(u *placement) int {
+	return slices.MinFunc(u.takers, func(a, b int) int { return cmp.Or(u.siblings[a]-u.siblings[b], l[a]-l[b]) })
+}
+
+// worth ranks moving a unit to its best taker, and is 0 unless that spreads its table better, or as well and the totals better.
+// Moves that cost no hand-over rank above all that do.
+func (l loads) worth(u *placement) int {
+	to := l.best(u)
+	spread := u.siblings[u.target] - u.siblings[to]
+	switch {
+	case spread < 1, spread == 1 && l[u.target]-l[to] < 2:
+		return 0
+	case !u.settled():
+		return math.MaxInt
+	}
+	return spread
+}
+
+// improve makes the moves of the highest worth, from the busiest member first, and reports whether there were any.
+func (l loads) improve(units []*placement, moveSettled bool) bool {
+	highest, queues := 1, make([][]*placement, len(l))
+	for _, u := range units {
+		if u.target == nobody || u.settled() && !moveSettled {
+			continue
+		}
+		worth := l.worth(u)
+		if worth > highest {
+			highest = worth
+			clear(queues)
+		}
+		if worth == highest {
+			queues[u.target] = append(queues[u.target], u)
+		}
+	}
+	for moved := false; ; {
+		from := nobody
+		for member, queue := range queues {
+			if len(queue) > 0 && (from == nobody || l[member] > l[from]) {
+				from = member
+			}
+		}
+		if from == nobody {
+			return moved
+		}
+		u := queues[from][0]
+		queues[from] = queues[from][1:]
+		if l.worth(u) >= highest {
+			l.aim(u, l.best(u))
+			moved = true
+		}
+	}
+}
+
 // balance sets each unit's target. Where all members take all units, their shares of each table then differ
 // by at most one, and so do their totals.
 func balance(units []*placement, members int, moveSettled bool) {
-	loads := make([]int, members)
-	aim := func(u *placement, member int) {
-		if u.target != nobody {
-			loads[u.target]--
-			u.siblings[u.target]--
-		}
-		u.target = member
-		loads[member]++
-		u.siblings[member]++
-	}
-	best := func(u *placement) int {
-		return slices.MinFunc(u.takers, func(a, b int) int { return cmp.Or(u.siblings[a]-u.siblings[b], loads[a]-loads[b]) })
-	}
-
+	l := make(loads, members)
 	tables, shards := map[string][]int{}, map[string]int{}
 	var free []*placement
 	for _, u := range units {
@@ -152,9 +207,9 @@ func balance(units []*placement, members int, moveSettled bool) {
 		shards[table]++
 		switch {
 		case !u.leaving && slices.Contains(u.takers, u.holder):
-			aim(u, u.holder)
+			l.aim(u, u.holder)
 		case slices.Contains(u.takers, u.meantFor):
-			aim(u, u.meantFor)
+			l.aim(u, u.meantFor)
 		case len(u.takers) > 0:
 			free = append(free, u)
 		}
@@ -164,34 +219,9 @@ func balance(units []*placement, members int, moveSettled bool) {
 		return cmp.Or(len(a.takers)-len(b.takers), shards[tableOf(b.name)]-shards[tableOf(a.name)])
 	})
 	for _, u := range free {
-		aim(u, best(u))
+		l.aim(u, l.best(u))
 	}
-
-	// Each move spreads a table better, or as well and the totals better, so the moves end.
-	for {
-		var chosen *placement
-		var to int
-		var highest [3]int
-		for _, u := range units {
-			if u.target == nobody || u.settled() && !moveSettled {
-				continue
-			}
-			member := best(u)
-			spread, load := u.siblings[u.target]-u.siblings[member], loads[u.target]-loads[member]
-			if spread < 1 || spread == 1 && load < 2 {
-				continue
-			}
-			gain := [3]int{1, spread, load}
-			if u.settled() {
-				gain[0] = 0
-			}
-			if chosen == nil || slices.Compare(gain[:], highest[:]) > 0 {
-				chosen, to, highest = u, member, gain
-			}
-		}
-		if chosen == nil {
-			return
-		}
-		aim(chosen, to)
+	for more := true; more; { // No move can undo another's gain, so this ends.
+		more = l.improve(units, moveSettled)
 	}
 }

@@ -207,6 +207,25 @@ func TestTheLaterOfTwoNodesWithOneNameTakesItsPlace(t *testing.T) {
 	}
 }
 
+// Apache Kafka, unlike kfake, answers a restarted member with its old assignment and starts no rebalance.
+func TestARestartedNodeAsksForItsUnitsBeforeItRebalances(t *testing.T) {
+	s := newSite(t)
+	s.kafka.ControlKey(int16(kmsg.SyncGroup), func(req kmsg.Request) (kmsg.Response, error, bool) {
+		resp := req.ResponseKind().(*kmsg.SyncGroupResponse)
+		resp.MemberAssignment = encode(assignment{Generation: 40, Seats: []seat{{identity: identity{Name: "a", Process: "dead"}, Units: []string{"t/0"}}}})
+		return resp, nil, true
+	})
+	a := s.start("a")
+	if owner, ok := a.Owner("t/0"); ok || a.Roster().Generation != 40 || !a.logged("replaces a process of the same name") {
+		t.Fatalf("the owner is %q, and it has %+v", owner, a.Roster())
+	}
+	_, _, err := a.Hold(t.Context(), "t/0", "")
+	must(t, err)
+	if generation := a.Roster().Generation; generation != 41 {
+		t.Errorf("it got the unit in generation %d", generation)
+	}
+}
+
 func TestMembersCompareWhatTheyRunAndRead(t *testing.T) {
 	s := newSite(t)
 	a := s.start("a", func(o *Options) {

@@ -22,6 +22,8 @@ const (
 	// Changes to the claims go out once there has been none for settleTime, or after maxSettleTime.
 	settleTime    = 50 * time.Millisecond
 	maxSettleTime = time.Second
+	// successorWait is how long a restarted node keeps its units from the others while it has asked for none.
+	successorWait = 2 * time.Second
 	leaveTimeout  = 2 * time.Second
 )
 
@@ -165,11 +167,13 @@ func (s *session) accept(data []byte) error {
 		s.unusable = failure.Fatalf("this node is left out of group %s: %s", s.group, reason)
 	case next.seatOf(s.self) == nil:
 		// Kafka gave this process the place of an earlier one, and with it that one's assignment.
-		if i := slices.IndexFunc(next.Seats, func(o seat) bool { return o.Name == s.self.Name }); i >= 0 {
-			s.log.Warn("this node replaces a process of the same name that did not leave the cluster; if that one still runs, give each its own cluster.node",
-				"node", s.self.Name, "its_address", next.Seats[i].Address)
+		i := slices.IndexFunc(next.Seats, func(o seat) bool { return o.Name == s.self.Name })
+		if i < 0 {
+			return kerr.RebalanceInProgress
 		}
-		return kerr.RebalanceInProgress
+		s.log.Warn("this node replaces a process of the same name that did not leave the cluster; if that one still runs, give each its own cluster.node",
+			"node", s.self.Name, "its_address", next.Seats[i].Address)
+		s.unusable = nil
 	default:
 		s.unusable = nil
 	}
@@ -203,20 +207,25 @@ func (s *session) seat() *seat {
 func (s *session) stay(ctx context.Context) error {
 	beats := time.NewTicker(s.beat)
 	defer beats.Stop()
+	// A successor has to join again for a seat of its own. If it first asks for its units, they need not go to others and back.
+	successor := s.unusable == nil && s.last.seatOf(s.self) == nil
 	settled := time.After(settleTime)
-	firstChange := time.Now()
+	if successor && len(s.sent.Wants) == 0 {
+		settled = time.After(successorWait)
+	}
+	var firstChange time.Time
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-s.holds.changed:
-			if settled == nil {
+			if firstChange.IsZero() {
 				firstChange = time.Now()
 			}
 			settled = time.After(min(settleTime, maxSettleTime-time.Since(firstChange)))
 		case <-settled:
-			settled = nil
-			if s.holds.differ(s.sent, s.seat()) {
+			firstChange = time.Time{}
+			if successor || s.holds.differ(s.sent, s.seat()) {
 				return nil
 			}
 		case now := <-beats.C:
