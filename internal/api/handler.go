@@ -35,6 +35,7 @@ type Ingester interface {
 func NewHandler(ingester Ingester, engine *query.Engine) http.Handler {
 	routes := newRouter()
 	routeQueries(routes, engine)
+	routeSettings(routes, engine.Live)
 	routes.handle("GET /status", anyUser, newStatusHandler(ingester))
 	routeOperations(routes, ingester)
 	routeLetters(routes, ingester)

@@ -13,6 +13,10 @@ var (
 	querySeconds      = newMetric("tarn_query_seconds_total", "Time that ended queries took, waiting included.")
 	queryQueueSeconds = newMetric("tarn_query_queued_seconds_total", "Time that queries waited for a slot.")
 	queryResultBytes  = newMetric("tarn_query_buffered_bytes", "Bytes of results that are buffered.")
+
+	compileThreads = newMetric("tarn_query_compile_threads", "How many queries may be planned at once.")
+	compileRunning = newMetric("tarn_query_compile_running", "Queries that are being planned.")
+	compileQueued  = newMetric("tarn_query_compile_queued", "Queries that wait to be planned.")
 )
 
 type queryCollector struct{ engine *query.Engine }
@@ -27,6 +31,10 @@ func (c queryCollector) Collect(out chan<- prometheus.Metric) {
 	s.send(querySeconds, load.Seconds)
 	s.send(queryQueueSeconds, load.QueuedSeconds)
 	s.send(queryResultBytes, float64(load.HeldBytes))
+	pool := c.engine.Live().Pool().Load()
+	s.send(compileThreads, float64(pool.Threads))
+	s.send(compileRunning, float64(pool.Running))
+	s.send(compileQueued, float64(pool.Queued))
 	for outcome, n := range load.Ended {
 		s.send(queriesEnded, float64(n), outcome)
 	}

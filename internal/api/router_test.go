@@ -21,6 +21,7 @@ var widerRoutes = map[string]audience{
 	"GET /health/live": public, "GET /health/ready": public,
 	"GET /health": public, "GET /tables": anyUser, "GET /tables/{table}": anyUser, "GET /tables/{table}/schema": anyUser,
 	"GET /schemas": anyUser, "GET /schemas/{table}": anyUser, "GET /brokers/tables": anyUser, "GET /v2/brokers/tables": anyUser,
+	"GET /settings": anyUser, "GET /cluster/configs": anyUser,
 	"GET /metrics": scrapers,
 	"GET /status":  anyUser,
 	"GET /query":   anyUser, "GET /query/sql": anyUser, "GET /query/stream": anyUser, "GET /queries": anyUser,

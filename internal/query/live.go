@@ -80,12 +80,13 @@ func NewLive(file Settings, store LiveStore, log *slog.Logger) *Live {
 		}
 		l.settings = append(l.settings, s)
 	}
-	if file.ProtoSegmentList == ProtoOn {
-		l.warnOfProto(FromFile)
-	}
 	if store != nil {
 		store.Watch(l.refresh)
 		l.refresh()
+	}
+	// Only now is it known whether the file's value counts.
+	if file.ProtoSegmentList == ProtoOn && l.Proto("", false) {
+		l.warnOfProto()
 	}
 	return l
 }
@@ -160,7 +161,7 @@ func checkChanges(changes []LiveChange) (checked []LiveChange, _ error) {
 		if i := slices.IndexFunc(checked, func(other LiveChange) bool { return other.Key == c.Key }); i < 0 {
 			checked = append(checked, c)
 		} else if !sameText(checked[i].Value, c.Value) {
-			return nil, fmt.Errorf("%w: %s and %s are one setting, but are given different values; keep one", ErrLiveValue, key.name, key.alias)
+			return nil, fmt.Errorf("the change %w: %s and %s are one setting, but are given different values; keep one", ErrLiveValue, key.name, key.alias)
 		}
 	}
 	return checked, nil
@@ -197,7 +198,7 @@ func (l *Live) refresh() {
 		switch {
 		case s.Value == before:
 		case key.name == protoKey && values.ProtoSegmentList == ProtoOn:
-			l.warnOfProto(source)
+			l.warnOfProto()
 		default:
 			l.log.Info("a setting has changed", "key", key.name, "value", s.Value, "source", source)
 		}
@@ -205,7 +206,7 @@ func (l *Live) refresh() {
 	l.pool.Resize(l.values.CompileThreads)
 }
 
-func (l *Live) warnOfProto(source LiveSource) {
-	l.log.Warn(protoKey+" is now true: every member must run a version that reads protobuf segment lists, "+
-		"or the queries that reach it fail; auto checks that by itself", "source", source)
+func (l *Live) warnOfProto() {
+	l.log.Warn(protoKey + " is now true: every member must run a version that reads protobuf segment lists, " +
+		"or the queries that reach it fail; auto checks that by itself")
 }

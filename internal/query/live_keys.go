@@ -48,7 +48,7 @@ func (m *ProtoMode) UnmarshalText(text []byte) error {
 // ErrLiveKey and ErrLiveValue are why a live setting is refused.
 var (
 	ErrLiveKey   = errors.New("there is no live setting")
-	ErrLiveValue = errors.New("the value is refused")
+	ErrLiveValue = errors.New("is refused")
 )
 
 // liveKey is a setting that can change while a node runs. Stores hold it under its name, never under its alias.
@@ -103,7 +103,7 @@ func findLiveKey(name string) (liveKey, error) {
 func (k liveKey) with(s Settings, value string) (Settings, error) {
 	next := s
 	if k.parse(&next, strings.TrimSpace(value)) != nil {
-		return s, fmt.Errorf("%w: %s cannot be %.80q; it takes %s", ErrLiveValue, k.name, value, k.takes)
+		return s, fmt.Errorf("%s: %.80q %w; it takes %s", k.name, value, ErrLiveValue, k.takes)
 	}
 	return next, nil
 }
