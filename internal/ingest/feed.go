@@ -33,6 +33,9 @@ func (t *tableRun) ingest(ctx context.Context) error {
 			return err
 		})
 		if err == nil {
+			err = t.claim(ctx, w)
+		}
+		if err == nil {
 			err = t.feed(ctx, w)
 		}
 		migration, migrates := errors.AsType[*table.Migration](err)
@@ -45,7 +48,7 @@ func (t *tableRun) ingest(ctx context.Context) error {
 		switch {
 		case errors.Is(err, commit.ErrChanged) && ctx.Err() == nil:
 			t.log.Warn("another writer changed the table; loading it again and replaying from its ledger")
-			if t.pipeline.in.clustered() {
+			if t.pipeline.in.clustered() && (w == nil || !w.outdated) {
 				if err := t.standBack(ctx, fences.note(time.Now())); err != nil {
 					return err
 				}

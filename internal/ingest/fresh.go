@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -157,7 +158,9 @@ type idleFresh struct {
 func (in *Ingester) storedView(ctx context.Context, name string, shard lake.Shard) (*table.View, error) {
 	lettersAt, keepsLetters := in.lettersFresh(name)
 	stored, err := in.stored.loadShard(ctx, name, shard)
-	if err != nil {
+	if errors.Is(err, errNotStored) && in.clustered() && in.shardsOf(name) != nil { // Its owner has yet to commit.
+		return committedView(ctx, stored.table)
+	} else if err != nil {
 		return nil, err
 	}
 	view := *stored.view

@@ -208,14 +208,6 @@ func (in *Ingester) Names(ctx context.Context) ([]string, error) {
 	return slices.Compact(names), nil
 }
 
-// Shards counts a table's shards.
-func (in *Ingester) Shards(_ context.Context, name string) (int, error) {
-	if shards := in.shardsOf(name); shards != nil {
-		return len(shards), nil
-	}
-	return 1, nil
-}
-
 // View returns a shard at this instant: with its hot rows if it is being fed here, and else as committed.
 func (in *Ingester) View(ctx context.Context, name string, shard int) (*table.View, error) {
 	for _, t := range in.runs() {
@@ -223,11 +215,16 @@ func (in *Ingester) View(ctx context.Context, name string, shard int) (*table.Vi
 			return w.view(), nil
 		}
 	}
-	var part lake.Shard
-	if shards := in.shardsOf(name); shard < len(shards) {
-		part = shards[shard].part()
+	count, err := in.Shards(ctx, name)
+	switch {
+	case err != nil:
+		return nil, err
+	case shard < 0 || shard >= count:
+		return nil, fmt.Errorf("table %s has no shard %d here, where it has %d; give every node the same table.shards", name, shard, count)
+	case count > 1:
+		return in.storedView(ctx, name, lake.Shard{Index: shard, Count: count})
 	}
-	return in.storedView(ctx, name, part)
+	return in.storedView(ctx, name, lake.Shard{})
 }
 
 // Status describes the pipelines, and every table that is fed or is in the catalog.

@@ -132,15 +132,6 @@ func (in *Ingester) fedShards(name string) ([]*tableRun, error) {
 	return nil, err
 }
 
-// fedTable returns the first shard of one table that the pipelines feed.
-func (in *Ingester) fedTable(name string) (*tableRun, error) {
-	shards, err := in.fedShards(name)
-	if err != nil {
-		return nil, err
-	}
-	return shards[0], nil
-}
-
 // flowing is known, for a process that ingests.
 func (in *Ingester) flowing(names []string) ([]*tableRun, error) {
 	if in.holding.Load() {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/pipeline"
 )
 
@@ -47,6 +48,19 @@ func (in *Ingester) whileHeld(ctx context.Context, unit, onlyNode string, serve 
 // held reports whether the shard is this process's to feed.
 func (t *tableRun) held() bool { return t.state() != Unheld }
 
+// claim makes an empty commit when a shard has come to this node. Without it, an owner that was only frozen could still
+// commit, and this node would learn of that an interval later, at the cost of its hot rows and its index.
+// It creates no table, and leaves one alone that is paused for another engine.
+func (t *tableRun) claim(ctx context.Context, w *writer) error {
+	if t.unclaimed && w.committed.CommitID != "" && !t.paused.Load() {
+		if err := w.commitNow(ctx); err != nil {
+			return err
+		}
+	}
+	t.unclaimed = false
+	return nil
+}
+
 // How long a node of a cluster leaves a shard alone after another writer has changed it.
 const (
 	firstStandBack = time.Second
@@ -78,7 +92,9 @@ func (t *tableRun) standBack(ctx context.Context, pause time.Duration) error {
 		return pipeline.ErrUnfinished
 	}
 	return t.waits.Retry(ctx, "table", func() error {
-		_, err := t.pipeline.source.Ranges(ctx, t.topic)
-		return err
+		if _, err := t.pipeline.source.Ranges(ctx, t.topic); failure.ClassOf(err) == failure.Retriable {
+			return err
+		}
+		return nil // The next load explains any other error.
 	})
 }

@@ -1,11 +1,13 @@
 package ingest
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/tarnstream/tarn/internal/cdc"
+	"github.com/tarnstream/tarn/internal/commit"
 	"github.com/tarnstream/tarn/internal/failure"
 )
 
@@ -47,6 +49,37 @@ func (in *Ingester) shardsOf(name string) (shards []*tableRun) {
 	return shards
 }
 
+// Shards counts a table's shards. It says the same before the table's topic is found as after, since a query reads that many.
+func (in *Ingester) Shards(ctx context.Context, name string) (int, error) {
+	if shards := in.shardsOf(name); shards != nil {
+		return len(shards), nil
+	}
+	if in.holdsLetters(name) || !in.clustered() && !slices.ContainsFunc(in.pipelines, (*pipelineRun).hasShards) {
+		return 1, nil
+	}
+	stored, err := in.stored.latest(ctx, name)
+	if err != nil {
+		return 0, err
+	}
+	if ledgers, err := commit.ReadLedgers(stored.State()); err == nil && len(ledgers) > 0 { // The rows can be read without them.
+		whole := ledgered{name: name, ledger: commit.Merge(ledgers)}
+		if p := in.pipelineOf(whole); p != nil {
+			return p.For(whole.ledger.Topic).Table.shards(), nil
+		} else if in.clustered() { // Other nodes may feed it.
+			return len(ledgers), nil
+		}
+	}
+	return 1, nil
+}
+
+func (p *pipelineRun) hasShards() bool {
+	several := p.Table.shards() > 1
+	for _, override := range p.Overrides {
+		several = several || override.Table.shards() > 1
+	}
+	return several
+}
+
 // checkPartitions insists on what keeps a key in its shard: its hash modulo the partitions, modulo a divisor of theirs, is the same for every such count.
 func (t *tableRun) checkPartitions(count int) error {
 	if count%t.shards == 0 {
@@ -60,15 +93,10 @@ func (t *tableRun) checkPartitions(count int) error {
 		"For a new table, choose a number that does. If the topic has grown, set table.shards to %d and run: tarn reingest %s", t.shards, count, t.topic, common, t.letterName())
 }
 
-// checkShardable refuses a batch whose effect would reach into other shards.
-func (w *writer) checkShardable(batch *cdc.Batch) error {
-	t := w.run
+// checkKey refuses a key that is not the message's. Its columns are not known before the first record.
+func (t *tableRun) checkKey(batch *cdc.Batch) error {
 	if t.shards == 1 {
 		return nil
-	}
-	if batch.Ops[0] == cdc.Truncate && t.Table.Mode != History && !w.shard.Appends() {
-		return failure.Fatalf("the source table was truncated, which one of several shards cannot do to the others. "+
-			"Run tarn reingest %s with a --start after the truncate, or remove table.shards and run it without; to keep the rows, move past this offset with tarn offsets reset", t.letterName())
 	}
 	for column := range t.Transform.Columns {
 		if slices.ContainsFunc(batch.Key, func(key string) bool { return strings.EqualFold(key, column) }) {

@@ -3,11 +3,64 @@ package ingest
 import (
 	"context"
 	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tarnstream/tarn/internal/commit"
+	"github.com/tarnstream/tarn/internal/lake"
 )
 
+// A status asks the catalog about so many tables at once, for so long in all. Past that, other nodes' shards are as last seen.
+const (
+	maxUnheldLoads = 8
+	unheldPatience = time.Second
+)
+
+// describeUnheld brings up to date what the runs know of shards that are not held here.
+func (in *Ingester) describeUnheld(ctx context.Context, tables [][]*tableRun) {
+	ctx, cancel := context.WithTimeout(ctx, unheldPatience)
+	defer cancel()
+	var loads errgroup.Group
+	loads.SetLimit(maxUnheldLoads)
+	for _, shards := range tables {
+		if unheld := slices.DeleteFunc(slices.Clone(shards), (*tableRun).held); len(unheld) > 0 {
+			loads.Go(func() error {
+				whole, err := in.stored.latest(ctx, unheld[0].name)
+				for i := 0; err == nil && i < len(unheld); i++ {
+					err = unheld[i].describeCommitted(whole)
+				}
+				return err
+			})
+		}
+	}
+	_ = loads.Wait() // The shard's owner reports what is wrong with the table or the catalog.
+}
+
+func (t *tableRun) describeCommitted(whole lake.Table) error {
+	stored, err := t.shardOf(whole)
+	if err != nil {
+		return err
+	}
+	ledger, err := commit.ReadLedger(stored.State())
+	if err != nil {
+		return err
+	}
+	status := describe(t.name, Unheld, stored.State(), &ledger)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.last.State == Unheld {
+		t.last = status
+	}
+	return nil
+}
+
 // fedStatuses describes the tables that the pipelines feed.
-func (in *Ingester) fedStatuses(_ context.Context) (all []TableStatus) {
-	for _, shards := range in.byTable() {
+func (in *Ingester) fedStatuses(ctx context.Context) (all []TableStatus) {
+	tables := in.byTable()
+	in.describeUnheld(ctx, tables)
+	for _, shards := range tables {
 		if shards[0].shards == 1 && !in.clustered() {
 			all = append(all, shards[0].status())
 			continue

@@ -78,14 +78,19 @@ type process struct {
 
 // start returns once the process has nothing more to do for now.
 func (s *site) start(hook laketest.Hook) *process {
+	p := s.launch(s.ingester(hook, s.settings))
+	synctest.Wait()
+	return p
+}
+
+func (s *site) launch(in *ingest.Ingester) *process {
 	ctx, cancel := context.WithCancel(s.t.Context())
-	p := &process{Ingester: s.ingester(hook, s.settings), cancel: cancel, done: make(chan struct{})}
+	p := &process{Ingester: in, cancel: cancel, done: make(chan struct{})}
 	go func() {
 		defer close(p.done)
 		p.err = p.Run(ctx)
 	}()
 	s.t.Cleanup(func() { _ = p.stop() })
-	synctest.Wait()
 	return p
 }
 

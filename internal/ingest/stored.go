@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -14,6 +15,8 @@ import (
 // namesTTL is how long the catalog's list of tables serves, so that a query of a live table need not wait for the catalog.
 const namesTTL = time.Second
 
+var errNotStored = errors.New("no longer in the catalog")
+
 // storedTables serves the tables that have no writer in this process, as committed.
 type storedTables struct {
 	lake lake.Catalog
@@ -23,6 +26,7 @@ type storedTables struct {
 	listedAt time.Time
 	views    map[storedKey]storedView
 	releases int
+	versions map[string]lake.Table // The last answers of latest.
 }
 
 // storedKey has a zero shard for a whole table.
@@ -70,7 +74,30 @@ func (s *storedTables) release(name string, shard lake.Shard) {
 	defer s.mu.Unlock()
 	delete(s.views, storedKey{name: name})
 	delete(s.views, storedKey{name, shard})
+	delete(s.versions, name)
 	s.releases++
+}
+
+// latest returns a whole table as the catalog has it now, without the cost of a view.
+func (s *storedTables) latest(ctx context.Context, name string) (now lake.Table, err error) {
+	s.mu.Lock()
+	last := s.versions[name]
+	s.mu.Unlock()
+	if last == nil {
+		now, err = s.lake.Load(ctx, name)
+	} else {
+		now, err = last.Reload(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.versions == nil {
+		s.versions = map[string]lake.Table{}
+	}
+	s.versions[name] = now
+	return now, nil
 }
 
 // load returns a whole table.
@@ -98,7 +125,7 @@ func (s *storedTables) loadShard(ctx context.Context, name string, shard lake.Sh
 	case shard.Several():
 		now.view, err = shardView(ctx, now.table, shard, last)
 	case now.table.State().Version == "":
-		return now, fmt.Errorf("table %s is no longer in the catalog", name)
+		return now, fmt.Errorf("table %s is %w", name, errNotStored)
 	default:
 		now.view, err = committedView(ctx, now.table)
 	}

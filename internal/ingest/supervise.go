@@ -36,6 +36,7 @@ func (t *tableRun) supervise(ctx context.Context) {
 }
 
 func (t *tableRun) take() {
+	t.unclaimed = true
 	t.mu.Lock()
 	t.heldChanged = time.Now()
 	t.mu.Unlock()

@@ -74,7 +74,7 @@ func (w *writer) Apply(ctx context.Context, partition int32, batch *cdc.Batch, p
 		w.ignored = true
 		return errBookkeeping
 	}
-	if err := w.checkShardable(batch); err != nil {
+	if err := w.run.checkKey(batch); err != nil {
 		return err
 	}
 	change, err := w.shard.Prepare(ctx, batch, surroundings{peers, w})
