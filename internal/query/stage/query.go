@@ -45,10 +45,7 @@ func read(session *duck.Session, whole Statement) *query {
 	}
 	root := child(statements[0], "node")
 	q := &query{session: session, whole: whole, from: child(root, "from_table")}
-	if root["type"] != "SELECT_NODE" || len(list(root["cte_map"], "map")) > 0 || len(list(root, "group_sets")) > 1 ||
-		!hasOnly(root, "type", "cte_map", "select_list", "from_table", "where_clause", "group_expressions", "group_sets", "aggregate_handling", "having", "modifiers") ||
-		q.from["type"] != "BASE_TABLE" || !hasOnly(q.from, "type", "alias", "schema_name", "table_name", "qualified_name") ||
-		strings.HasPrefix(duck.Fold(text(q.from, "table_name")), duck.FunctionPrefix) || !q.learnNames(root) {
+	if !isPlainSelect(root) || !isPlainTable(q.from) || !contains(root, reduces) || !q.learnNames(root) {
 		return nil
 	}
 	for _, item := range children(root, "select_list") {
@@ -71,6 +68,23 @@ func read(session *duck.Session, whole Statement) *query {
 		return nil
 	}
 	return q
+}
+
+func isPlainSelect(node duck.Node) bool {
+	return node["type"] == "SELECT_NODE" && len(list(node["cte_map"], "map")) == 0 && len(list(node, "group_sets")) <= 1 &&
+		hasOnly(node, "type", "cte_map", "select_list", "from_table", "where_clause", "group_expressions", "group_sets", "aggregate_handling", "having", "modifiers")
+}
+
+// isPlainTable is false for one that is sampled, has its columns renamed, or might have a stage's name.
+func isPlainTable(node duck.Node) bool {
+	return node["type"] == "BASE_TABLE" && hasOnly(node, "type", "alias", "schema_name", "table_name", "qualified_name") &&
+		!strings.HasPrefix(duck.Fold(text(node, "table_name")), duck.FunctionPrefix)
+}
+
+// reduces is true of some part of every query that is worth splitting. It spares the others the binding of names.
+func reduces(node duck.Node) bool {
+	return isAggregate(node) || node["type"] == "LIMIT_MODIFIER" || node["type"] == "DISTINCT_MODIFIER" ||
+		len(list(node, "group_sets")) > 0 || node["aggregate_handling"] == "FORCE_AGGREGATES"
 }
 
 func (q *query) decline() duck.Node {
@@ -125,9 +139,24 @@ func (q *query) readGroups(root duck.Node) {
 				q.groups = append(q.groups, o.value)
 			}
 		}
+		if q.having != nil {
+			q.needGrouped(q.having)
+		}
 	default:
 		q.decline()
 	}
+}
+
+// needGrouped declines a column outside an aggregate that is no group by itself. In HAVING, DuckDB
+// adds it to GROUP BY ALL, even if it is only part of an expression that is a group already.
+func (q *query) needGrouped(node duck.Node) duck.Node {
+	if isColumn(node) && !slices.ContainsFunc(q.groups, func(group duck.Node) bool { return fingerprint(group) == fingerprint(node) }) {
+		return q.decline()
+	}
+	if isAggregate(node) {
+		return node
+	}
+	return mapChildren(node, q.needGrouped)
 }
 
 func (q *query) readModifier(modifier duck.Node) {

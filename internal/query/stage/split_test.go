@@ -44,6 +44,7 @@ SELECT g % 2 AS g, count(*) FROM t GROUP BY g ORDER BY g, 2, t.g
 SELECT g % 2 AS g, count(*) FROM t GROUP BY 1 ORDER BY g DESC
 SELECT g AS s, s AS g, sum(n) AS n FROM t GROUP BY ALL HAVING sum(n) > -99 ORDER BY s, g, sum(n)
 SELECT g AS g, sum(d) FROM t GROUP BY 1 HAVING g > 0 ORDER BY -g
+SELECT g, id % 2, count(*) AS c FROM t GROUP BY ALL HAVING g > 0 AND c > 1 ORDER BY ALL
 SELECT count(*) FROM t GROUP BY g, b HAVING g IS NOT NULL AND max(id) > 50 ORDER BY min(id) DESC LIMIT 3 OFFSET 1
 SELECT f, st, l, j->'k', count(*) FROM t WHERE id < 20 GROUP BY ALL ORDER BY ALL OFFSET 2
 SELECT st.x, t.st."Y z"[1] AS y, j->>'k', sum(st.x) FROM t GROUP BY ALL ORDER BY st.x, y, 3
@@ -105,6 +106,8 @@ SELECT * REPLACE (-id AS id) FROM t ORDER BY 1 LIMIT 3
 SELECT st.* FROM t ORDER BY id LIMIT 3
 SELECT max(COLUMNS('^[gn]$')) FROM t
 SELECT g, sum(n) AS n FROM t GROUP BY g HAVING n > 0 ORDER BY g
+SELECT id % 2, count(*) FROM t GROUP BY ALL HAVING id % 2 > 0
+SELECT id % 2 AS odd, count(*) FROM t GROUP BY ALL HAVING odd > 0
 SELECT -id AS id FROM t ORDER BY id + 0 LIMIT 3
 SELECT {a: id, n: -id}.a FROM t ORDER BY id LIMIT 3`
 
@@ -114,7 +117,10 @@ func TestStagesGiveTheStatementsAnswer(t *testing.T) {
 	c := newCluster(t, *seed)
 	c.load("t", edges)
 	all := map[string]stage.Stages{}
-	for _, sql := range lines(splitCases) {
+	for i, sql := range lines(splitCases) {
+		if testing.Short() && i%3 > 0 {
+			continue
+		}
 		if _, stages, split := c.compare(sql); split {
 			all[sql] = stages
 		} else {
