@@ -20,6 +20,9 @@ func Fold(name string) string {
 
 func quoteName(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
 
+// QuoteName spells the name of a table or a column in SQL.
+func QuoteName(name string) string { return quoteName(name) }
+
 func quoteText(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
 
 // QuoteList spells texts as a list in SQL.

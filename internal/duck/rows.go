@@ -147,13 +147,27 @@ type Rows struct {
 	chunk     b.DataChunk
 	schema    *arrow.Schema
 	overwrite *int64
+	awaited   *int // The rows of a chunk that Await has fetched and nobody has taken.
 }
 
 // Overwrite puts n in the place of every value. The columns must all be BIGINT.
 func (r *Rows) Overwrite(n int64) { r.overwrite = &n }
 
+// Await returns once the next rows, or the end, are at hand.
+func (r *Rows) Await() error {
+	n, err := r.fetch()
+	if err == nil {
+		r.awaited = &n
+	}
+	return err
+}
+
 // fetch replaces r.chunk, and returns its rows: none at the end.
 func (r *Rows) fetch() (int, error) {
+	if n := r.awaited; n != nil {
+		r.awaited = nil
+		return *n, nil
+	}
 	b.DestroyDataChunk(&r.chunk)
 	if r.chunk = b.FetchChunk(r.result); r.chunk.Ptr == nil {
 		if err := r.reading.failure(); err != nil {

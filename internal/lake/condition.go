@@ -11,6 +11,10 @@ type Files interface {
 	// Matcher returns a test that is false only for a data file in which no row meets all the conditions.
 	// It is for one goroutine.
 	Matcher(conditions []Condition) func(File) bool
+	// Statistics returns what a Matcher knows of a data file, in a form that can be sent to another node.
+	Statistics(file File) []byte
+	// StatisticsMatcher is Matcher for a file's Statistics. It is true for those that it cannot read.
+	StatisticsMatcher(conditions []Condition) func(statistics []byte) bool
 	// Fetch returns the paths of files on the local file system, which stay until release is called.
 	Fetch(ctx context.Context, files []File) (paths []string, release func(), _ error)
 }

@@ -22,12 +22,20 @@ type Load struct {
 	Ended map[string]int64
 	// Seconds is the time that ended queries took, and QueuedSeconds the part of it for which they waited.
 	Seconds, QueuedSeconds float64
+
+	// Stages run here and Leases are held here, for any member's queries.
+	Stages, Leases int
+	// Lists counts the segment lists that were sent to other members, by encoding.
+	Lists map[string]int64
+	// Spread counts the queries that other members had a part in: as staged or fallback, and again as restarted if they started over.
+	Spread map[string]int64
 }
 
 var outcomes = map[Reason]string{Timeout: "timeout", Canceled: "canceled", TooLarge: "too_large", Busy: "busy"}
 
 func newLoad() Load {
 	load := Load{Ended: map[string]int64{"ok": 0, "failed": 0}}
+	load.Lists, load.Spread = map[string]int64{ProtoLists: 0, JSONLists: 0}, map[string]int64{"staged": 0, "fallback": 0, "restarted": 0}
 	for _, outcome := range outcomes {
 		load.Ended[outcome] = 0
 	}
@@ -94,6 +102,25 @@ func (e *Engine) count(since time.Time, failure *Error) {
 	e.load.Seconds += time.Since(since).Seconds()
 }
 
+func (e *Engine) countList(encoding string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.load.Lists[encoding]++
+}
+
+func (e *Engine) countSpread(s Stats) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if s.Staged {
+		e.load.Spread["staged"]++
+	} else if s.Lists != "" {
+		e.load.Spread["fallback"]++
+	}
+	if s.Restarted {
+		e.load.Spread["restarted"]++
+	}
+}
+
 // hold takes room for a buffered result from what all queries share, or gives it back.
 func (e *Engine) hold(sizeBytes int64) *Error {
 	e.mu.Lock()
@@ -112,7 +139,8 @@ func (e *Engine) Load() Load {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	load := e.load
-	load.Ended = maps.Clone(load.Ended)
+	load.Ended, load.Lists, load.Spread = maps.Clone(load.Ended), maps.Clone(load.Lists), maps.Clone(load.Spread)
+	load.Stages, load.Leases = len(e.stages), e.leases.count()
 	for t := range e.tickets {
 		if t.Queued {
 			load.Queued++

@@ -5,7 +5,6 @@ import (
 
 	"github.com/tarnstream/tarn/internal/access"
 	"github.com/tarnstream/tarn/internal/duck"
-	"github.com/tarnstream/tarn/internal/record"
 )
 
 // TableNames lists the tables that a user sees, sorted. It opens none. Every error is an *Error.
@@ -34,7 +33,7 @@ func (e *Engine) Catalog(ctx context.Context, user *access.User) ([]TableInfo, e
 
 // Table describes one table, which it finds as SQL does. Every error is an *Error.
 func (e *Engine) Table(ctx context.Context, user *access.User, name string) (info TableInfo, _ error) {
-	d, err := e.directory(ctx, user)
+	d, err := e.directory(ctx, user, name)
 	if err == nil {
 		info, err = e.describeTable(ctx, d, name)
 	}
@@ -46,8 +45,8 @@ func (e *Engine) Table(ctx context.Context, user *access.User, name string) (inf
 
 func (e *Engine) describeTable(ctx context.Context, d *directory, name string) (TableInfo, error) {
 	relations, sources, err := d.resolve([]string{name})
-	for i := 0; err == nil && i < len(sources); i++ {
-		sources[i].view, err = e.view(ctx, new(pinned), Request{}, sources[i].name, sources[i].shown)
+	if err == nil {
+		_, err = (&pinned{engine: e, describes: true}).openSources(ctx, Request{}, relations, sources)
 	}
 	if err == nil {
 		err = relations[0].describe(d)
@@ -59,9 +58,7 @@ func (e *Engine) describeTable(ctx context.Context, d *directory, name string) (
 	info := TableInfo{Name: r.name, Columns: duck.Describe(r.schema)}
 	for _, part := range r.parts {
 		if !r.logical { // Parts may share a key's value, so their union has no key.
-			for _, f := range part.view.Key {
-				info.Key = append(info.Key, info.Columns[record.ByID(r.schema.Fields(), f)].Name)
-			}
+			info.Key = part.key()
 		} else if d.user.Sees(part.name) {
 			info.Parts = append(info.Parts, part.name)
 		}

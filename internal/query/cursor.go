@@ -28,6 +28,7 @@ type Cursor struct {
 	ticket              *ticket
 	heldBytes, maxBytes int64
 	describes           bool
+	dispatch            *dispatch // Nil unless it is planned over a cluster.
 
 	mu       sync.Mutex // Keeps the end of ctx from freeing what a call uses.
 	rows     *duck.Rows
@@ -58,7 +59,11 @@ func (e *Engine) Start(ctx context.Context, r Request) (*Cursor, error) {
 func (e *Engine) Describe(ctx context.Context, r Request) (Description, error) {
 	c := &Cursor{engine: e, ctx: ctx, since: time.Now(), describes: true}
 	defer c.Close()
-	q, err := c.prepare(r)
+	var q prepared
+	a, err := c.enter(r)
+	if err == nil {
+		q, err = c.prepare(a)
+	}
 	if err == nil && q.description.Columns == nil {
 		err = errorf(Invalid, "the result's types are not known without a parameter's value; write that value into the query, or cast the column")
 	}
@@ -68,8 +73,27 @@ func (e *Engine) Describe(ctx context.Context, r Request) (Description, error) {
 	return q.description, nil
 }
 
+// start begins anew, once, if a member fails before there is a row.
 func (c *Cursor) start(r Request) error {
-	q, err := c.prepare(r)
+	a, err := c.enter(r)
+	if err != nil {
+		return err
+	}
+	entered := len(c.releases)
+	err = c.try(a)
+	if again, ok := errors.AsType[*setback](err); ok && c.ctx.Err() == nil {
+		c.releaseFrom(entered)
+		a.again, a.without = true, again.without
+		err = c.try(a)
+	}
+	if err == nil && c.engine.peers != nil {
+		c.engine.countSpread(c.stats)
+	}
+	return err
+}
+
+func (c *Cursor) try(a attempt) error {
+	q, err := c.prepare(a)
 	if err != nil {
 		return err
 	}
@@ -77,11 +101,40 @@ func (c *Cursor) start(r Request) error {
 		return err
 	}
 	c.Columns, c.releases, c.closers = c.rows.Columns, append(c.releases, c.rows.Stop), append(c.closers, c.rows.Close)
+	if c.dispatch.remote() {
+		return c.rows.Await()
+	}
 	return nil
 }
 
-// enter sets the query's limits, and waits for its turn.
-func (c *Cursor) enter(r Request) (*duck.Session, error) {
+// attempt is a request that has been admitted, whose statement is SQL[start:end].
+type attempt struct {
+	Request
+	db         *duck.DB
+	start, end int
+	// again is true in the second one, which leaves out a member if that is named.
+	again   bool
+	without string
+}
+
+// enter reads the request's variables, and waits for its turn.
+func (c *Cursor) enter(r Request) (a attempt, err error) {
+	if len(r.SQL) > MaxSQLBytes {
+		return a, errorf(TooLarge, "the query is %d bytes long; the limit is %d", len(r.SQL), MaxSQLBytes)
+	}
+	if err := duck.CheckText(r.SQL); err != nil {
+		return a, err
+	}
+	if a.start, a.end, err = r.Variables.takeFrom(r.SQL); err != nil {
+		return a, err
+	}
+	a.Request = r
+	a.db, err = c.admit(r)
+	return a, err
+}
+
+// admit sets the query's limits, and takes a slot.
+func (c *Cursor) admit(r Request) (*duck.DB, error) {
 	e := c.engine
 	db, err := e.open()
 	if err != nil {
@@ -104,11 +157,15 @@ func (c *Cursor) enter(r Request) (*duck.Session, error) {
 	if r.User != nil {
 		t.User, c.user = r.User.Name, r.User.Name
 	}
-	c.ticket, c.stats.ID, c.releases = t, t.ID, []func(){func() { e.leave(t) }}
-	if err := e.admit(ctx, t); err != nil {
-		return nil, err
+	c.ticket, c.stats, c.releases = t, Stats{ID: t.ID, Servers: 1}, []func(){func() { e.leave(t) }}
+	return db, e.admit(ctx, t)
+}
+
+func (c *Cursor) releaseFrom(first int) {
+	for _, release := range slices.Backward(c.releases[first:]) {
+		release()
 	}
-	return db.Session(ctx)
+	c.releases = c.releases[:first]
 }
 
 // end stops the query, unless it has ended, and returns why it did.
@@ -117,10 +174,7 @@ func (c *Cursor) end(cause error) error {
 		if c.ended = true; cause != nil {
 			c.failure = c.engine.classify(c.ctx, cause)
 		}
-		for _, release := range slices.Backward(c.releases) {
-			release()
-		}
-		c.releases = nil
+		c.releaseFrom(0)
 		if !c.describes || c.failure != nil {
 			c.engine.count(c.since, c.failure)
 		}
@@ -195,8 +249,14 @@ func (c *Cursor) sizeSetting() string {
 // Stopped reports whether the cursor is closed, canceled or out of time. Any goroutine may ask.
 func (c *Cursor) Stopped() bool { return c.ctx.Err() != nil }
 
-// Stats are whole from the start.
-func (c *Cursor) Stats() Stats { return c.stats }
+// Stats are whole from the start, but for what other members find by key, which counts once they have answered.
+func (c *Cursor) Stats() Stats {
+	stats := c.stats
+	if c.dispatch != nil {
+		stats.addRead(c.dispatch.foundElsewhere())
+	}
+	return stats
+}
 
 // Close ends the query. It may be called again.
 func (c *Cursor) Close() {

@@ -3,6 +3,9 @@
 // A query is one read-only statement that passed the allow-list in check.go.
 // Each table that it names is pinned once, before it starts, so all its scans
 // of that table see the same instant.
+//
+// In a cluster that holds for each shard, which its owner pins under a lease. The node that was asked
+// is the broker: it gives each segment to exactly one worker, which scans all of its list or fails.
 package query
 
 import (
@@ -14,6 +17,7 @@ import (
 	"time"
 
 	"github.com/tarnstream/tarn/internal/duck"
+	"github.com/tarnstream/tarn/internal/query/wire"
 	"github.com/tarnstream/tarn/internal/table"
 	"github.com/tarnstream/tarn/internal/unit"
 )
@@ -73,6 +77,10 @@ type Options struct {
 	ReadDirs    []string // Hold every file of every table.
 	// Reserved, if set, tells the tables that no glob of a logical table matches.
 	Reserved func(table string) bool
+	// Members is nil on a single node.
+	Members Members
+	// Patience is how long a member may stay silent before a query does without it. All members need the same.
+	Patience time.Duration
 }
 
 // Engine runs queries, any number at once.
@@ -89,8 +97,15 @@ type Engine struct {
 	largeParse  chan struct{} // Holds one while a large query is parsed.
 	lastID      atomic.Int64
 
+	// These serve a cluster. On a single node, peers is nil.
+	peers    *peers
+	server   *server
+	leases   leases
+	listings listings
+
 	mu      sync.Mutex
 	tickets map[*ticket]struct{}
+	stages  map[*ticket]struct{} // Those that run here, for any member's queries.
 	load    Load
 	db      *duck.DB // Opened by the first query, so that a node that only ingests pays nothing.
 }
@@ -104,6 +119,11 @@ func New(tables Tables, o Options) *Engine {
 		o.Live = NewLive(o.Settings, nil, slog.New(slog.DiscardHandler))
 	}
 	e := &Engine{tables: tables, options: o, slots: make(chan struct{}, o.MaxConcurrent), tickets: map[*ticket]struct{}{}, load: newLoad()}
+	if o.Members != nil {
+		e.peers = &peers{Members: o.Members, patience: positiveOr(o.Patience, defaultPatience), doubted: map[string]time.Time{}}
+		e.server, e.stages, e.leases.held = &server{Engine: e, decode: wire.Decode}, map[*ticket]struct{}{}, map[string]*lease{}
+		e.listings.kept, e.listings.lakes = map[listingKey]*keptListing{}, map[string]keptLake{}
+	}
 	e.largeParse = make(chan struct{}, 1)
 	e.resultBytes = positiveOr(o.MemoryBytes/4, 4*int64(o.MaxResultSize))
 	e.lastID.Store(time.Now().UnixMicro()) // So that an id from before a restart cancels nothing.
@@ -132,6 +152,7 @@ func (e *Engine) Close() {
 	e.db = nil
 	e.mu.Unlock()
 	e.running.Wait()
+	e.leases.releaseAll()
 	if db != nil {
 		db.Close()
 	}

@@ -79,6 +79,12 @@ func (plainFiles) Matcher([]lake.Condition) func(lake.File) bool {
 	return func(lake.File) bool { return true }
 }
 
+func (plainFiles) Statistics(lake.File) []byte { return nil }
+
+func (plainFiles) StatisticsMatcher([]lake.Condition) func([]byte) bool {
+	return func([]byte) bool { return true }
+}
+
 func (plainFiles) Fetch(_ context.Context, files []lake.File) (paths []string, release func(), _ error) {
 	for _, f := range files {
 		paths = append(paths, f.Name())

@@ -4,16 +4,24 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
+	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tarnstream/tarn/internal/query/wire"
 	"github.com/tarnstream/tarn/internal/table"
 )
 
+// retryPause is how often a query that waits for the latest looks whether a shard has an owner again.
+const retryPause = 200 * time.Millisecond
+
 // awaitLatest returns once the named tables hold all that their sources did, if the request asks for that.
 // The query's slot is another's meanwhile.
-func (c *Cursor) awaitLatest(r Request, names []string) error {
+func (p *pinned) awaitLatest(ctx context.Context, r Request, names []string) error {
 	switch {
 	case !r.Variables.WaitForLatest:
 		return nil
@@ -22,25 +30,83 @@ func (c *Cursor) awaitLatest(r Request, names []string) error {
 	case len(names) == 0:
 		return nil
 	}
-	if err := c.engine.stepAside(c.ticket); err != nil {
-		return err
-	}
-	all, ctx := errgroup.WithContext(c.ctx)
+	var waits []wait
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		tables := []string{name}
-		for logical, parts := range c.engine.options.LogicalTables {
+		for logical, parts := range p.engine.options.LogicalTables {
 			if sameName(name)(logical) {
 				tables = parts
 			}
 		}
 		if r.User.Sees(name) && !isGlob(name) { // Any other does not exist.
-			all.Go(func() error { return c.engine.catchUp(ctx, r, name, tables) })
+			waits = append(waits, wait{name, tables})
+		}
+	}
+	return p.await(ctx, r, waits, 0)
+}
+
+// wait is for the tables behind a name.
+type wait struct {
+	name   string
+	tables []string
+}
+
+// await has every member catch up, after a pause.
+func (p *pinned) await(ctx context.Context, r Request, waits []wait, pause time.Duration) error {
+	e := p.engine
+	if err := e.stepAside(p.ticket); err != nil {
+		return err
+	}
+	if pause > 0 {
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	var others []string
+	if e.peers != nil {
+		others = slices.DeleteFunc(e.peers.trusted(), func(member string) bool { return member == e.peers.Self() || member == p.without })
+	}
+	var mu sync.Mutex
+	latest := map[string]time.Time{}
+	all, each := errgroup.WithContext(ctx)
+	for _, w := range waits {
+		all.Go(func() error { return lagError(each, r, w, e.tables.CatchUp(each, w.tables)) })
+		for _, member := range others {
+			all.Go(func() error {
+				began, err := e.catchUpAt(each, member, w.tables)
+				if _, down := errors.AsType[*setback](err); down {
+					return nil // If it owns a shard, that will be found stale.
+				}
+				mu.Lock()
+				defer mu.Unlock()
+				if first, ok := latest[member]; err == nil && (!ok || began.Before(first)) {
+					latest[member] = began
+				}
+				return lagError(each, r, w, err)
+			})
 		}
 	}
 	if err := all.Wait(); err != nil {
 		return err
 	}
-	return c.engine.takeSlot(c.ctx, c.ticket)
+	maps.Copy(latest, p.caughtUp)
+	p.caughtUp = latest
+	return e.takeSlot(ctx, p.ticket)
+}
+
+// catchUpAt returns when, by its own clock, another member began to catch up.
+func (e *Engine) catchUpAt(ctx context.Context, member string, tables []string) (time.Time, error) {
+	left := e.timeLeft(ctx)
+	left -= min(left/10, retryPause) // So that its word on what is in the way comes in time.
+	pieces, err := e.peers.follow(ctx, member, func(ctx context.Context, c wire.ServerClient) (pieceStream, error) {
+		return c.CatchUp(ctx, &wire.CatchUpRequest{Tables: tables, TimeoutMs: left.Milliseconds()})
+	}, nil)
+	if err != nil {
+		return time.Time{}, err
+	}
+	return time.Unix(0, pieces.end.GetBeganNs()), nil
 }
 
 // stepAside moves a query from its slot to the queue, so that however many wait for their tables, the slots stay free for others.
@@ -61,21 +127,20 @@ func (e *Engine) stepAside(t *ticket) error {
 	return nil
 }
 
-// catchUp waits for the tables behind a name.
-func (e *Engine) catchUp(ctx context.Context, r Request, name string, tables []string) error {
-	err := e.tables.CatchUp(ctx, tables)
+// lagError puts the error of a wait, if it has one, in words that the user may read.
+func lagError(ctx context.Context, r Request, w wait, err error) error {
 	if err == nil || errors.Is(ctx.Err(), context.Canceled) {
 		return err
 	}
 	message := err.Error()
 	if !r.User.IsAdmin() {
 		// A cause may quote a record, a path or another table.
-		message = fmt.Sprintf("table %s has not caught up; an admin can see the cause", name)
-		if told, ok := errors.AsType[tellable](err); ok && len(tables) == 1 && tables[0] == name {
+		message = fmt.Sprintf("table %s has not caught up; an admin can see the cause", w.name)
+		if told, ok := errors.AsType[tellable](err); ok && len(w.tables) == 1 && w.tables[0] == w.name {
 			message = told.ForReader()
 		}
 	}
-	if ctx.Err() != nil {
+	if remote, ok := errors.AsType[*Error](err); ctx.Err() != nil || ok && remote.Reason == Timeout {
 		return errorf(Timeout, "waitForLatest ran out of time: %s", message)
 	}
 	return errorf(Execution, "waitForLatest: %s", message)
@@ -87,37 +152,79 @@ type tellable interface {
 	ForReader() string
 }
 
-// view returns a table at the instant that a request asks for, and notes how fresh that is. shown is its name to the user.
-func (e *Engine) view(ctx context.Context, p *pinned, r Request, name, shown string) (v *table.View, err error) {
-	if at := r.Variables.AsOf; at.IsZero() {
-		v, err = e.tables.View(ctx, name, 0)
-	} else {
-		v, err = e.tables.ViewAt(ctx, name, at)
-	}
-	// While the query waited for its slot, the table may have dropped what it had not committed, to read it again.
-	stale := func() bool { return err == nil && r.Variables.WaitForLatest && v.FreshAsOf.Before(p.since) }
-	if stale() {
-		if err := e.stepAside(p.ticket); err != nil {
-			return nil, err
+// openPresent gives sources their shards as they are now and, if the request waits for the latest, no staler than that.
+//
+// While the query waited for its slot, a shard may have dropped what it had not committed, to read it again, or
+// have lost its owner. In a cluster it then waits for the next owner, for as long as its time lasts.
+func (p *pinned) openPresent(ctx context.Context, r Request, sources []*source) error {
+	for round := 0; ; round++ {
+		if err := p.gather(ctx, sources); err != nil || !r.Variables.WaitForLatest {
+			return err
 		}
-		if err := e.catchUp(ctx, r, shown, []string{name}); err != nil {
-			return nil, err
+		var waits []wait
+		var stale *shard
+		for _, s := range sources {
+			if i := slices.IndexFunc(s.shards, p.lags); i >= 0 {
+				waits, stale = append(waits, wait{s.shown, []string{s.name}}), s.shards[i]
+			}
 		}
-		if err := e.takeSlot(ctx, p.ticket); err != nil {
-			return nil, err
+		if stale == nil {
+			return nil
 		}
-		if v, err = e.tables.View(ctx, name, 0); stale() {
-			return nil, errorf(Busy, "waitForLatest: table %q is being loaded again; try again", shown)
+		shown := waits[len(waits)-1].name
+		if round > 0 && p.engine.peers == nil {
+			return errorf(Busy, "waitForLatest: table %q is being loaded again; try again", shown)
+		}
+		p.endLease()
+		p.without = "" // It may be back.
+		pause := time.Duration(min(round, 1)) * retryPause
+		if round > 0 && p.engine.timeLeft(ctx) < 2*pause {
+			return errorf(Timeout, "waitForLatest ran out of time: no node that answers has caught up with shard %s; see tarn status", table.Unit(shown, stale.index))
+		}
+		if err := p.await(ctx, r, waits, pause); err != nil {
+			return err
 		}
 	}
-	if err != nil {
-		return nil, fmt.Errorf("table %q: %w", shown, err)
+}
+
+// lags reports whether a shard may lack a row that its source had when the query came. It compares no two nodes' clocks for a live shard.
+func (p *pinned) lags(sh *shard) bool {
+	if sh.remote == nil {
+		return sh.view.FreshAsOf.Before(p.since)
 	}
-	if p.views++; p.views == 1 || v.FreshAsOf.Before(p.stats.FreshAsOf) {
-		p.stats.FreshAsOf = v.FreshAsOf
+	since, asked := p.caughtUp[sh.owner]
+	return !asked || sh.view.FreshAsOf.Before(since)
+}
+
+// noteFreshness says in the stats how fresh the sources are, and fails if that is not enough for the request.
+func (p *pinned) noteFreshness(r Request, sources []*source) error {
+	first := true
+	for _, s := range sources {
+		for _, sh := range s.shards {
+			if first || sh.view.FreshAsOf.Before(p.stats.FreshAsOf) {
+				p.stats.FreshAsOf, first = sh.view.FreshAsOf, false
+			}
+			if !sh.view.Committed {
+				continue
+			}
+			if !slices.Contains(p.stats.Committed, s.shown) {
+				p.stats.Committed = append(p.stats.Committed, s.shown)
+			}
+			name := table.Unit(s.shown, sh.index)
+			if sh.index != wholeTable && (p.engine.peers != nil || len(s.shards) > 1) && !slices.Contains(p.stats.CommittedShards, name) {
+				p.stats.CommittedShards = append(p.stats.CommittedShards, name)
+			}
+		}
 	}
-	if v.Committed && !slices.Contains(p.stats.Committed, shown) {
-		p.stats.Committed = append(p.stats.Committed, shown)
+	switch {
+	case !r.Variables.RequireFresh || p.describes || p.stats.Committed == nil:
+		return nil
+	case !r.Variables.AsOf.IsZero():
+		return errorf(Invalid, "asOf reads the past and requireFresh the present; set only one of them")
 	}
-	return v, nil
+	what := "table " + strings.Join(p.stats.Committed, ", ")
+	if p.stats.CommittedShards != nil {
+		what = "shard " + strings.Join(p.stats.CommittedShards, ", ")
+	}
+	return errorf(Execution, "requireFresh: no node that answers is feeding %s; see tarn status and try again, or leave requireFresh out to read the last commit", what)
 }

@@ -16,24 +16,6 @@ import (
 	"github.com/tarnstream/tarn/internal/table"
 )
 
-// find asks the key index for the only rows that can meet the source's condition, if that names their keys.
-// The source is then pinned at the instant of the answer.
-func (s *source) find(ctx context.Context) *table.Found {
-	if s.view.Index == nil {
-		return nil
-	}
-	keys, ok := keysOf(s.condition, s.view.Key)
-	if !ok {
-		return nil
-	}
-	found := s.view.Index.Find(ctx, keys)
-	if found == nil || found.View.Schema != s.view.Schema {
-		return nil
-	}
-	s.view = found.View
-	return found
-}
-
 // worthPicking reports whether a page of each column for each row is less to read than a scan of the file.
 func worthPicking(f lake.File, rows int) bool { return rows <= 4+f.Rows>>16 }
 
@@ -52,10 +34,10 @@ func (p *pinned) pick(ctx context.Context, found *table.Found, wanted []arrow.Fi
 			}
 		}
 		picked.Batches = append(picked.Batches, array.NewRecordBatch(v.Schema, columns, int64(rows)))
-		p.stats.RowsRead += int64(rows)
+		p.read.rows += int64(rows)
 	}
 	for i, rows := range found.Hot {
-		p.stats.SegmentsRead += min(len(rows), 1)
+		p.read.segments += min(len(rows), 1)
 		first := 0
 		for _, batch := range v.Hot[i].Batches {
 			var here []int32

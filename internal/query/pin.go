@@ -7,20 +7,28 @@ import (
 	"slices"
 	"time"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"github.com/tarnstream/tarn/internal/duck"
 	"github.com/tarnstream/tarn/internal/lake"
-	"github.com/tarnstream/tarn/internal/table"
 )
 
 // pinned is the tables of one query, each at one instant.
 type pinned struct {
-	stats    Stats
-	releases []func()
-	since    time.Time // When the query came.
-	ticket   *ticket
-	views    int
+	engine    *Engine
+	stats     Stats
+	releases  []func()
+	since     time.Time // When the query came.
+	ticket    *ticket
+	describes bool
+	// lookedUp is the part of read that is of shards which were asked by key.
+	read, lookedUp tally
+
+	// The rest is for a cluster.
+	lease    string
+	lessors  []string             // The other members that may hold the lease.
+	caughtUp map[string]time.Time // When each other member was first asked to catch up, by its own clock.
+	again    bool                 // The query has started over,
+	without  string               // leaving out this member, if any.
+	dispatch *dispatch
 }
 
 // release must follow that of the session.
@@ -28,6 +36,7 @@ func (p *pinned) release() {
 	for _, release := range p.releases {
 		release()
 	}
+	p.endLease()
 }
 
 // pin binds, in a session, the tables that a statement reads.
@@ -35,7 +44,7 @@ func (e *Engine) pin(ctx context.Context, p *pinned, session *duck.Session, s *s
 	if len(s.tables) == 0 {
 		return s.translate(session, nil, func() error { return nil })
 	}
-	d, err := e.directory(ctx, r.User)
+	d, err := e.directory(ctx, r.User, s.tables...)
 	if err != nil {
 		return err
 	}
@@ -43,7 +52,7 @@ func (e *Engine) pin(ctx context.Context, p *pinned, session *duck.Session, s *s
 	if err != nil {
 		return err
 	}
-	if sources, err = e.openSources(ctx, p, r, relations, sources); err != nil {
+	if sources, err = p.openSources(ctx, r, relations, sources); err != nil {
 		return err
 	}
 	for _, relation := range relations {
@@ -52,23 +61,41 @@ func (e *Engine) pin(ctx context.Context, p *pinned, session *duck.Session, s *s
 			return err
 		}
 	}
-	return s.translate(session, relations, func() error { return p.bind(ctx, session, s, relations, sources) })
+	return s.translate(session, relations, func() error { return p.bind(ctx, session, s, r, relations, sources) })
 }
 
-// openSources gives sources their views. It takes out those that did not exist at the request's time, unless a relation has no others.
-func (e *Engine) openSources(ctx context.Context, p *pinned, r Request, relations []*relation, sources []*source) (_ []*source, err error) {
+// openSources gives sources their shards, at the instant that a request asks for, and returns those that existed then.
+func (p *pinned) openSources(ctx context.Context, r Request, relations []*relation, sources []*source) (_ []*source, err error) {
+	if r.Variables.AsOf.IsZero() {
+		err = p.openPresent(ctx, r, sources)
+	} else {
+		sources, err = p.openPast(ctx, r, relations, sources)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, source := range sources {
+		source.unite()
+	}
+	return sources, p.noteFreshness(r, sources)
+}
+
+// openPast takes out the sources that did not exist at the request's time, unless a relation has no others.
+func (p *pinned) openPast(ctx context.Context, r Request, relations []*relation, sources []*source) ([]*source, error) {
 	unborn := map[*source]lake.TooEarly{}
 	for _, source := range sources {
-		source.view, err = e.view(ctx, p, r, source.name, source.shown)
+		v, err := p.engine.tables.ViewAt(ctx, source.name, r.Variables.AsOf)
 		if early, ok := errors.AsType[lake.TooEarly](err); ok && early.Expired {
 			return nil, tooEarly(source.shown, r, early)
 		} else if ok {
 			unborn[source] = early
 		} else if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("table %q: %w", source.shown, err)
+		} else {
+			source.shards = []*shard{{index: wholeTable, view: v}}
 		}
 	}
-	absent := func(s *source) bool { return s.view == nil }
+	absent := func(s *source) bool { return s.shards == nil }
 	for _, relation := range relations {
 		var first lake.TooEarly
 		for _, part := range relation.parts {
@@ -87,28 +114,35 @@ func tooEarly(name string, r Request, cause lake.TooEarly) error {
 	return errorf(Invalid, "table %q cannot be read as of %s: %v", name, r.Variables.AsOf.UTC().Format(time.RFC3339Nano), cause)
 }
 
-func (p *pinned) bind(ctx context.Context, session *duck.Session, s *statement, relations []*relation, sources []*source) (err error) {
+func (p *pinned) bind(ctx context.Context, session *duck.Session, s *statement, r Request, relations []*relation, sources []*source) (err error) {
 	reads := !s.describes && !s.onlyCounts()
 	if reads {
 		if err := s.narrow(session, relations); err != nil {
 			return err
 		}
 	}
+	var spread map[*source][]duck.Table
+	if peers := p.engine.peers; reads && peers != nil && (len(peers.Names()) > 1 || len(p.lessors) > 0) {
+		if spread, err = p.spread(ctx, s, r, relations, sources); err != nil {
+			return err
+		}
+	}
 	for _, source := range sources {
-		t := duck.Table{Schema: source.view.Schema}
-		if reads {
-			t, err = p.read(ctx, s, source)
+		tables := spread[source]
+		if reads && spread == nil {
+			tables, err = p.readAll(ctx, s, source)
 		}
 		if err == nil {
-			t.Label = source.shown
-			err = session.Bind(source.name, t)
+			err = source.bind(session, tables)
 		}
 		if err != nil {
 			return fmt.Errorf("table %q: %w", source.shown, err)
 		}
-		p.stats.TableRows += source.view.Rows()
-		p.stats.Segments += len(source.view.Files) + len(source.view.Hot)
-		p.stats.HotSegments += len(source.view.Hot)
+		for _, sh := range source.shards {
+			p.stats.TableRows += sh.rows()
+			p.stats.Segments += sh.fileCount() + sh.hotCount()
+			p.stats.HotSegments += sh.hotCount()
+		}
 	}
 	for _, relation := range relations {
 		if relation.logical {
@@ -117,65 +151,28 @@ func (p *pinned) bind(ctx context.Context, session *duck.Session, s *statement, 
 			}
 		}
 	}
+	p.stats.addRead(p.read)
+	p.stats.Servers += p.otherServers(sources)
 	return nil
 }
 
-// read returns a table that has at least those rows of a source which meet its condition.
-func (p *pinned) read(ctx context.Context, s *statement, source *source) (duck.Table, error) {
-	if found := source.find(ctx); found != nil {
-		mentions, names, fields := s.mentions(), duck.ColumnNames(source.view.Schema), source.view.Schema.Fields()
-		var wanted []arrow.Field
-		for i, f := range fields {
-			if mentions.has(names[i]) {
-				wanted = append(wanted, f)
+// otherServers counts the other members that have pinned a shard or are to scan a segment.
+func (p *pinned) otherServers(sources []*source) int {
+	if p.engine.peers == nil {
+		return 0
+	}
+	members := map[string]bool{p.engine.peers.Self(): true}
+	for _, source := range sources {
+		for _, sh := range source.shards {
+			if sh.remote != nil {
+				members[sh.owner] = true
 			}
 		}
-		return p.pick(ctx, found, wanted)
 	}
-	v := source.view
-	var files []table.FileView
-	if len(v.Files) > 0 {
-		matches := v.Lake.Matcher([]lake.Condition{source.condition})
-		files = slices.DeleteFunc(slices.Clone(v.Files), func(f table.FileView) bool { return f.Deleted.Len() == f.Rows || !matches(f.File) })
+	if p.dispatch != nil {
+		for _, w := range p.dispatch.workers {
+			members[w.Member] = true
+		}
 	}
-	t, err := p.scan(ctx, v, files)
-	for _, h := range v.Hot {
-		t.Segments = append(t.Segments, duck.Segment{Batches: h.Batches, Deleted: h.Deleted})
-	}
-	p.stats.SegmentsRead += len(v.Hot)
-	p.stats.RowsRead += (&table.View{Hot: v.Hot}).Rows()
-	return t, err
-}
-
-// scan returns a table of some of a view's files.
-func (p *pinned) scan(ctx context.Context, v *table.View, files []table.FileView) (duck.Table, error) {
-	t := duck.Table{Schema: v.Schema}
-	paths, err := p.fetch(ctx, v, files)
-	if err != nil {
-		return t, err
-	}
-	for i, f := range files {
-		t.Files = append(t.Files, duck.File{Path: paths[i], Rows: f.Rows, Deleted: f.Deleted})
-		p.stats.RowsRead += int64(f.Rows - f.Deleted.Len())
-	}
-	return t, nil
-}
-
-// fetch returns the paths of files, which are local until release.
-func (p *pinned) fetch(ctx context.Context, v *table.View, views []table.FileView) ([]string, error) {
-	if len(views) == 0 {
-		return nil, nil
-	}
-	files := make([]lake.File, len(views))
-	for i, f := range views {
-		files[i] = f.File
-	}
-	paths, release, err := v.Lake.Fetch(ctx, files)
-	if err != nil {
-		return nil, err
-	}
-	p.releases = append(p.releases, release)
-	p.stats.SegmentsRead += len(files)
-	p.stats.filesRead += len(files)
-	return paths, nil
+	return len(members) - 1
 }

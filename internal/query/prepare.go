@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/tarnstream/tarn/internal/duck"
+	"github.com/tarnstream/tarn/internal/query/stage"
 )
 
 // prepared is a statement whose tables are pinned.
@@ -13,22 +14,16 @@ type prepared struct {
 }
 
 // prepare takes a request as far as it goes without reading a row.
-func (c *Cursor) prepare(r Request) (q prepared, err error) {
-	if len(r.SQL) > MaxSQLBytes {
-		return q, errorf(TooLarge, "the query is %d bytes long; the limit is %d", len(r.SQL), MaxSQLBytes)
-	}
-	if err := duck.CheckText(r.SQL); err != nil {
-		return q, err
-	}
-	start, end, err := r.Variables.takeFrom(r.SQL)
+func (c *Cursor) prepare(a attempt) (q prepared, err error) {
+	r, start, end := a.Request, a.start, a.end
+	session, err := a.db.Session(c.ctx)
 	if err != nil {
 		return q, err
 	}
-	session, err := c.enter(r)
-	if err != nil {
-		return q, err
+	pinned := &pinned{
+		engine: c.engine, since: c.since, ticket: c.ticket, again: a.again, without: a.without,
+		stats: Stats{ID: c.stats.ID, Servers: 1, Restarted: a.again},
 	}
-	pinned := &pinned{since: c.since, ticket: c.ticket}
 	c.releases = append(c.releases, pinned.release, session.Release)
 	if err := session.HandTo(c.user, r.User.Sees); err != nil {
 		return q, err
@@ -48,17 +43,17 @@ func (c *Cursor) prepare(r Request) (q prepared, err error) {
 		return q, placeError(session, err, r.SQL[:start], r.SQL[start:end])
 	}
 	s.describes = c.describes || describesOnly(s)
+	pinned.describes = s.describes
 	if err := c.engine.bindSystem(c.ctx, session, s, r.User); err != nil {
 		return q, err
 	}
-	if err := c.awaitLatest(r, s.tables); err != nil {
+	if err := pinned.awaitLatest(c.ctx, r, s.tables); err != nil {
 		return q, err
 	}
 	if err := c.engine.pin(c.ctx, pinned, session, s, r); err != nil {
 		return q, err
 	}
-	pinned.stats.ID = c.stats.ID
-	c.stats = pinned.stats
+	c.stats, c.dispatch = pinned.stats, pinned.dispatch
 
 	if err := text.follow(s); err != nil {
 		return q, err
@@ -72,17 +67,38 @@ func (c *Cursor) prepare(r Request) (q prepared, err error) {
 		return q, err
 	}
 	c.releases = append(c.releases, statement.Close)
+	runs := stage.Statement{SQL: text.sql(), Arguments: text.arguments(), Columns: statement.Columns}
+	stages, err := c.dispatch.split(session, s, runs)
+	if err != nil {
+		return q, err
+	}
+	if c.dispatch.remote() {
+		c.stats.Lists, c.stats.Staged = c.dispatch.encoding(), stages != nil
+	}
+	if stages != nil {
+		if statement, err = session.Prepare(stages.Final.SQL); err != nil {
+			return q, err
+		}
+		c.releases = append(c.releases, statement.Close)
+		if statement.Columns == nil {
+			statement.Columns = runs.Columns
+		}
+		runs = stages.Final
+	}
 	if explain != noPlan {
 		q, err = c.texts(session, "plan", func() ([]string, error) {
-			plan, err := session.Explain(text.sql(), text.arguments(), explain == analyzedPlan)
-			return slices.Concat(planHeading(c.stats, s.onlyCounts()), plan), err
+			plan, err := session.Explain(runs.SQL, runs.Arguments, explain == analyzedPlan)
+			if err == nil && c.dispatch.remote() {
+				plan, err = c.dispatch.explain(c.ctx, s, stages, plan, explain == analyzedPlan)
+			}
+			return slices.Concat(planHeading(c.Stats(), s.onlyCounts()), plan), err
 		})
 		q.description.Params = params
 		return q, err
 	}
 	counts := s.onlyCounts() && !slices.ContainsFunc(statement.Columns, func(c duck.Column) bool { return c.SQLType != "BIGINT" })
 	return prepared{Description{params, statement.Columns}, func() (*duck.Rows, error) {
-		rows, err := statement.Run(text.arguments())
+		rows, err := statement.Run(runs.Arguments)
 		if err == nil && counts {
 			rows.Overwrite(c.stats.TableRows)
 		}

@@ -114,7 +114,9 @@ func (s *statement) narrow(session *duck.Session, relations []*relation) error {
 	return nil
 }
 
-func (s *source) worthNarrowing() bool { return len(s.view.Files) > 0 || s.view.Index != nil }
+func (s *source) worthNarrowing() bool {
+	return slices.ContainsFunc(s.shards, func(sh *shard) bool { return sh.remote != nil || sh.fileCount() > 0 || sh.indexed() })
+}
 
 func columnsByName(schema *arrow.Schema) map[string]arrow.Field {
 	columns := make(map[string]arrow.Field, schema.NumFields())

@@ -31,7 +31,9 @@ type Variables struct {
 	Timeout        time.Duration
 	MaxResultBytes int64
 	WaitForLatest  bool
-	AsOf           time.Time
+	// RequireFresh fails a query that would read only the last commit of a shard.
+	RequireFresh bool
+	AsOf         time.Time
 	// ClientQueryID is a second id, of the client's choice, to cancel the query by.
 	ClientQueryID string
 	// ProtoSegmentList, unless it is empty, beats query.proto_segment_list.
@@ -60,6 +62,21 @@ type Stats struct {
 	FreshAsOf time.Time
 	// Committed names the tables of which only committed rows were read, since no node feeds them now.
 	Committed []string
+	// CommittedShards says which of their shards, as TABLE/INDEX. It is empty for a single node's tables of one shard, and with asOf.
+	CommittedShards []string
+
+	// Servers counts the nodes that have a part in the answer, this one too.
+	Servers int
+	// Lists is ProtoLists or JSONLists if other nodes scan segments, and else empty.
+	Lists string
+	// Staged is true if they run leaf stages, and false if they send rows.
+	Staged bool
+	// Restarted is true if the query started over, since a node failed.
+	Restarted bool
+}
+
+func (s *Stats) addRead(t tally) {
+	s.SegmentsRead, s.filesRead, s.RowsRead = s.SegmentsRead+t.segments, s.filesRead+t.files, s.RowsRead+t.rows
 }
 
 // Running is a query that has not ended.

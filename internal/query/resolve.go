@@ -13,7 +13,6 @@ import (
 	"github.com/tarnstream/tarn/internal/duck"
 	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/lake"
-	"github.com/tarnstream/tarn/internal/table"
 )
 
 // maxListedTables is how many tables an error names.
@@ -32,9 +31,10 @@ type relation struct {
 
 // source is a table that holds rows. A query has it once, however many relations it is part of.
 type source struct {
-	name  string
-	shown string // Its name for this user, who may know only the logical table.
-	view  *table.View
+	name   string
+	shown  string // Its name for this user, who may know only the logical table.
+	shards []*shard
+	schema *arrow.Schema // The union of theirs.
 	// condition is met by every row that can bear on the answer.
 	condition lake.Condition
 }
@@ -47,10 +47,15 @@ type directory struct {
 	physical, logical, visible []string
 }
 
-func (e *Engine) directory(ctx context.Context, user *access.User) (*directory, error) {
+// directory has all tables or, if some are named, at least those.
+func (e *Engine) directory(ctx context.Context, user *access.User, named ...string) (*directory, error) {
 	names, err := e.tables.Names(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("list the tables: %w", err)
+	}
+	// Until its first commit, only the members that feed a table know it.
+	if e.peers != nil && (len(named) == 0 || slices.ContainsFunc(named, func(name string) bool { return indexOfName(names, name) < 0 })) {
+		names = slices.Compact(slices.Sorted(slices.Values(slices.Concat(names, e.peers.tableNames(ctx)))))
 	}
 	d := &directory{
 		options: &e.options, user: user, visible: []string{},
@@ -118,7 +123,7 @@ func (r *relation) describe(d *directory) error {
 	if r.logical {
 		return r.unite(d)
 	}
-	r.schema = r.parts[0].view.Schema
+	r.schema = r.parts[0].schema
 	return nil
 }
 

@@ -13,15 +13,15 @@ import (
 // partColumn is the last column of a logical table, which says what table a row is in.
 const partColumn = "_table"
 
-// unite gives a logical table its schema, from the views of its parts. A field's id is its place, from 1.
+// unite gives a logical table its schema, from those of its parts. A field's id is its place, from 1.
 func (r *relation) unite(d *directory) error {
 	var fields []arrow.Field
 	places := map[string]int{}
 	origins := make([]map[int]int, len(r.parts))
 	for i, part := range r.parts {
 		origins[i] = map[int]int{}
-		for j, name := range duck.ColumnNames(part.view.Schema) {
-			t := part.view.Schema.Field(j).Type
+		for j, name := range duck.ColumnNames(part.schema) {
+			t := part.schema.Field(j).Type
 			at, known := places[duck.Fold(name)]
 			if !known {
 				at, places[duck.Fold(name)] = len(fields), len(fields)
@@ -103,7 +103,7 @@ func (r *relation) within(part int, c lake.Condition) lake.Condition {
 	}
 	at, ok := r.origins[part][record.FieldID(c.Field)-1]
 	met := true
-	switch f := r.parts[part].view.Schema.Field(at); {
+	switch f := r.parts[part].schema.Field(at); {
 	case ok && sameValues(f.Type, c.Field.Type):
 		c.Field = f
 		return c
@@ -142,7 +142,7 @@ func (r *relation) bindUnion(session *duck.Session) error {
 	parts := make([]duck.Part, len(r.parts))
 	for i, part := range r.parts {
 		parts[i] = duck.Part{Name: part.name, Label: r.label(part), Columns: make([]string, r.schema.NumFields()-1)}
-		names := duck.ColumnNames(part.view.Schema)
+		names := duck.ColumnNames(part.schema)
 		for at, j := range r.origins[i] {
 			parts[i].Columns[at] = names[j]
 		}

@@ -31,6 +31,8 @@ func (v *Variables) Set(name, value string) (known bool, err error) {
 		next.MaxResultBytes, err = parseCount(value)
 	case "waitforlatest":
 		next.WaitForLatest, err = parseSwitch(value)
+	case "requirefresh":
+		next.RequireFresh, err = parseSwitch(value)
 	case "asof":
 		next.AsOf, err = parseInstant(value)
 	case "clientqueryid":
@@ -80,6 +82,8 @@ func misspelled(name string) string {
 	switch {
 	case strings.HasPrefix(name, "waitfor") || failure.EditDistance(name, "waitforlatest") <= 3:
 		return "waitForLatest"
+	case failure.EditDistance(name, "requirefresh") <= 3:
+		return "requireFresh"
 	case strings.HasPrefix(name, "asof") || name == "asfo" || name == "aosf" || failure.EditDistance(name, "asof") <= 1:
 		return "asOf"
 	}

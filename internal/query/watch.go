@@ -2,8 +2,10 @@ package query
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"runtime/metrics"
+	"slices"
 	"time"
 
 	"github.com/tarnstream/tarn/internal/unit"
@@ -19,7 +21,7 @@ func (e *Engine) watchMemory() {
 		case <-e.closing.Done():
 			return
 		case <-ticker.C:
-			if len(e.slots) == 0 {
+			if e.idle() {
 				continue
 			}
 			if size, ok := nativeBytes(); ok {
@@ -29,6 +31,12 @@ func (e *Engine) watchMemory() {
 	}
 }
 
+func (e *Engine) idle() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return len(e.slots)+len(e.stages) == 0
+}
+
 // slackBytes are for what DuckDB takes whatever its limit: buffers, syntax trees and the footers of files.
 const slackBytes = 512 << 20
 
@@ -36,7 +44,7 @@ func (e *Engine) checkGrowth(sizeBytes int64) {
 	limit := e.options.MemoryBytes + slackBytes
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for t := range e.tickets {
+	for _, t := range slices.AppendSeq(slices.Collect(maps.Keys(e.tickets)), maps.Keys(e.stages)) {
 		switch {
 		case t.Queued:
 		case !t.watched || sizeBytes < t.leastBytes:
