@@ -71,6 +71,7 @@ func newRootCommand() *cobra.Command {
 		newErrorsCommand(g),
 		newSpoolCommand(g),
 		newReingestCommand(g),
+		newSettingsCommand(g),
 		newVerifyCommand(g),
 		newValidateCommand(g),
 		newPasswordCommand(),

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tarnstream/tarn/internal/cluster"
 	"github.com/tarnstream/tarn/internal/config"
 	"github.com/tarnstream/tarn/internal/ingest"
 	"github.com/tarnstream/tarn/internal/lake/catalog"
@@ -30,7 +31,8 @@ type Node struct {
 	Ingester *ingest.Ingester
 	Engine   *query.Engine
 
-	held *lock
+	held  *lock
+	group *cluster.Group
 	closers
 }
 
@@ -127,9 +129,16 @@ func (n *Node) open(ctx context.Context, cfg config.Config, tempDir string, log 
 		n.onClose(always(schemas.Close))
 		deps.Registry = schemas
 	}
+	var live *query.Live
+	if n.held != nil {
+		if live, err = openLive(cfg, n.group, log); err != nil {
+			return err
+		}
+	}
 	n.Ingester = ingest.New(cfg.Pipelines.WithTables(), deps)
 	n.Engine = query.New(n.Ingester, query.Options{
 		Settings:    cfg.Query,
+		Live:        live,
 		MemoryBytes: shares.Query,
 		TempDir:     tempDir,
 		ReadDirs:    lake.ReadDirs,
