@@ -18,7 +18,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tarnstream/tarn/internal/ingest"
+	"github.com/tarnstream/tarn/internal/fanout"
 	"github.com/tarnstream/tarn/internal/secure"
 )
 
@@ -75,11 +75,11 @@ func (c *Client) Close() {
 	cmp.Or(c.renewed, c).http.CloseIdleConnections()
 }
 
-// Status returns the state of every pipeline and table.
-func (c *Client) Status(ctx context.Context) (ingest.Status, error) {
+// Status returns the state of every pipeline, table and member.
+func (c *Client) Status(ctx context.Context) (fanout.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
-	var status ingest.Status
+	var status fanout.Status
 	err := c.call(ctx, http.MethodGet, "/status", nil, &status)
 	return status, err
 }

@@ -175,8 +175,10 @@ type broker struct {
 }
 
 // brokerOf describes this node by the address that was asked, which the client is known to reach.
-func brokerOf(r *http.Request) broker {
-	address := url.URL{Host: r.Host}
+func brokerOf(r *http.Request) broker { return brokerAt(r, r.Host) }
+
+func brokerAt(r *http.Request, hostPort string) broker {
+	address := url.URL{Host: hostPort}
 	b := broker{Host: address.Hostname(), Port: 80}
 	if port, err := strconv.Atoi(address.Port()); err == nil {
 		b.Port = port
@@ -193,6 +195,10 @@ func brokersOf[T any](c *controller, describe func(broker) T) controllerRoute {
 		brokers, tables := []T{describe(brokerOf(r))}, map[string][]T{}
 		if strings.EqualFold(r.URL.Query().Get("state"), "offline") {
 			brokers = []T{}
+		} else if members, ok := c.in.(Cluster); ok {
+			for _, address := range members.OtherBrokers(r.Context()) {
+				brokers = append(brokers, describe(brokerAt(r, address)))
+			}
 		}
 		for _, name := range names {
 			tables[name] = brokers

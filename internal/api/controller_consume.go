@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,6 +24,10 @@ func (c *controller) fed(r *http.Request) (ingest.TableStatus, error) {
 	if err != nil {
 		return ingest.TableStatus{}, err
 	}
+	return fedIn(status, r)
+}
+
+func fedIn(status ingest.Status, r *http.Request) (ingest.TableStatus, error) {
 	asked := r.PathValue("table")
 	for _, name := range []string{asked, strings.TrimSuffix(asked, realtimeSuffix)} {
 		for _, t := range status.Tables {
@@ -198,8 +203,17 @@ type consumingSegment struct {
 }
 
 func (c *controller) consumingSegments(r *http.Request) (any, error) {
-	t, err := c.fed(r)
+	status, err := survey(r.Context(), c.in)
+	if err != nil {
+		return nil, err
+	}
+	t, err := fedIn(status.Status, r)
 	reply := consumingSegments{Segments: map[string][]consumingSegment{}}
+	for i := 0; status.Cluster != nil && i < len(status.Cluster.Members); i++ {
+		if status.Cluster.Members[i].Error != "" {
+			reply.Failing++
+		}
+	}
 	for i, p := range t.Partitions {
 		figure := func(n int64, known bool) map[string]string {
 			text := "UNKNOWN"
@@ -209,7 +223,12 @@ func (c *controller) consumingSegments(r *http.Request) (any, error) {
 			return map[string]string{strconv.Itoa(int(p.Partition)): text}
 		}
 		s := consumingSegment{ServerName: "Server" + strings.TrimPrefix(brokerOf(r).InstanceName, "Broker"), State: "NOT_CONSUMING", LastConsumed: -1}
-		if consuming(&t) {
+		held := true
+		if status.Cluster != nil && len(t.Shards) > 0 {
+			node := t.Shards[int(p.Partition)%len(t.Shards)].Node
+			s.ServerName, held = "Server_"+cmp.Or(node, "none"), node != ""
+		}
+		if held && consuming(&t) {
 			s.State = "CONSUMING"
 		}
 		if !p.LastRead.IsZero() {

@@ -41,7 +41,7 @@ func NewHandler(ingester Ingester, engine *query.Engine) http.Handler {
 	routeLetters(routes, ingester)
 	routeSpools(routes, ingester)
 	routes.handle("POST /verify", admins, newVerifyHandler(ingester))
-	probes := &prober{in: ingester}
+	probes := newProber(ingester)
 	routeController(routes, ingester, engine, probes)
 	routes.handle("GET /metrics", scrapers, newMetricsHandler(probes, engine))
 	routes.handle("GET /health/live", public, http.HandlerFunc(serveLive))

@@ -20,11 +20,19 @@ const probeTimeout = time.Second
 
 // prober gets the status for callers that must not hang.
 type prober struct {
-	in Ingester
+	in      Ingester // This node's own.
+	members Cluster  // Nil on a single node.
 	// calls keeps probes from piling up behind a call that does not return.
 	calls singleflight.Group
 	// ready never goes back: a node that has started can answer queries through any outage.
 	ready atomic.Bool
+}
+
+func newProber(in Ingester) *prober {
+	if members, ok := in.(Cluster); ok {
+		return &prober{in: members.Local(), members: members}
+	}
+	return &prober{in: in}
 }
 
 func (p *prober) status() (ingest.Status, error) {
@@ -56,22 +64,34 @@ func (p *prober) serveReady(w http.ResponseWriter, r *http.Request) {
 
 // isReady answers the request if the node is not.
 func (p *prober) isReady(w http.ResponseWriter, r *http.Request) bool {
-	if !p.ready.Load() {
-		status, err := p.status()
-		if err == nil {
-			err = starting(status)
+	err := p.unready()
+	if err != nil {
+		cause := "the node is starting or stopping; " + withheld
+		if access.From(r.Context()).IsAdmin() {
+			cause = err.Error()
 		}
-		if err != nil {
-			cause := "the node is starting; " + withheld
-			if access.From(r.Context()).IsAdmin() {
-				cause = err.Error()
-			}
-			refuse(w, http.StatusServiceUnavailable, cause)
-			return false
+		refuse(w, http.StatusServiceUnavailable, cause)
+	}
+	return err == nil
+}
+
+func (p *prober) unready() error {
+	if p.members != nil {
+		if err := p.members.Serving(); err != nil {
+			return err
 		}
+	}
+	if p.ready.Load() {
+		return nil
+	}
+	status, err := p.status()
+	if err == nil {
+		err = starting(status)
+	}
+	if err == nil {
 		p.ready.Store(true)
 	}
-	return true
+	return err
 }
 
 // starting says what a node has yet to do before it is ready.

@@ -84,6 +84,9 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 	status, err := c.prober.status()
 	now := time.Now()
 	sampler{out: out}.send(statusUp, oneIf(err == nil))
+	if members := c.prober.members; members != nil {
+		sampler{out: out}.roster(members.Roster())
+	}
 	for _, p := range status.Pipelines {
 		s := sampler{out, []string{p.Name}}
 		s.send(pipelineWait, longestWait(p.Waits, now))

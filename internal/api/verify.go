@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -35,6 +36,8 @@ type Verdict struct {
 	// OK means that every table was verified, and that none differs.
 	OK     bool             `json:"ok"`
 	Tables []*verify.Report `json:"tables"`
+	// Unanswered names the members that could not be asked to keep old files meanwhile. Their shards were verified all the same.
+	Unanswered []string `json:"unanswered,omitempty"`
 }
 
 // verifyLine is a line of the answer to POST /verify: progress, and last either a result or an error.
@@ -97,11 +100,23 @@ func (h *verifyHandler) verify(ctx context.Context, request VerifyRequest, note 
 	if request.Table == "" {
 		return h.verifyAll(ctx, options)
 	}
-	report, err := verify.Table(ctx, h.in, request.Table, options)
+	verdict := new(Verdict)
+	report, err := h.verifyTable(ctx, request.Table, options, verdict)
 	if err != nil {
 		return nil, err
 	}
-	return &Verdict{report.OK, []*verify.Report{report}}, nil
+	verdict.OK, verdict.Tables = report.OK, []*verify.Report{report}
+	return verdict, nil
+}
+
+// verifyTable adds to the verdict only the members that did not answer.
+func (h *verifyHandler) verifyTable(ctx context.Context, table string, options verify.Options, verdict *Verdict) (*verify.Report, error) {
+	if members, ok := h.in.(Cluster); ok {
+		release, unanswered := members.Spare(ctx, table)
+		defer release()
+		verdict.Unanswered = slices.Compact(slices.Sorted(slices.Values(append(verdict.Unanswered, unanswered...))))
+	}
+	return verify.Table(ctx, h.in, table, options)
 }
 
 func (h *verifyHandler) verifyAll(ctx context.Context, options verify.Options) (*Verdict, error) {
@@ -111,7 +126,7 @@ func (h *verifyHandler) verifyAll(ctx context.Context, options verify.Options) (
 	}
 	verdict := &Verdict{OK: true}
 	for _, t := range tables {
-		report, err := verify.Table(ctx, h.in, t.Table, options)
+		report, err := h.verifyTable(ctx, t.Table, options, verdict)
 		switch {
 		case errors.Is(err, ingest.ErrUnknown): // No pipeline feeds it any more.
 			continue

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tarnstream/tarn/internal/fanout"
 	"github.com/tarnstream/tarn/internal/ingest"
 )
 
@@ -80,7 +81,7 @@ Table orders has waited 5s (since 2001-09-09T01:46:35Z) for commit: disk full
 To see why 2 records could not be ingested, run: tarn errors list
 `
 	var out strings.Builder
-	if err := printStatus(&out, status, now); err != nil || out.String() != want {
+	if err := printStatus(&out, fanout.Status{Status: status}, now); err != nil || out.String() != want {
 		t.Errorf("got %v and\n%s", err, &out)
 	}
 	if got := progressLine(status, time.Second); got != "[===============     ]  75%  3,000 of 4,000  waiting" {

@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tarnstream/tarn/internal/api"
 	"github.com/tarnstream/tarn/internal/config"
 	"github.com/tarnstream/tarn/internal/ingest"
-	"github.com/tarnstream/tarn/internal/node"
 	"github.com/tarnstream/tarn/internal/sandbox"
 	sinkhttp "github.com/tarnstream/tarn/internal/sink/http"
 	"github.com/tarnstream/tarn/internal/spool"
@@ -25,6 +25,7 @@ const (
 	demoCommitInterval = 10 * time.Second
 	demoTick           = 100 * time.Millisecond
 	demoTradesPerTick  = 2
+	demoPostgres       = "127.0.0.1:5439"
 )
 
 var demoSinks = []string{"primary", "standby"}
@@ -38,31 +39,36 @@ func newDemoCommand(*globals) *cobra.Command {
 		Short: "Try tarn on a live, made-up shop, with nothing else to install",
 		Long: `Start a Kafka broker and a schema registry inside this process, feed them a shop's
 Debezium changes, and ingest and forward those as tarn run does. The tables are in a
-temporary directory, which is removed when Ctrl-C stops the demo.`,
+temporary directory, which is removed when Ctrl-C stops the demo.
+With --nodes, several nodes inside this process form a cluster, and share the tables' shards.`,
 		Args: cobra.NoArgs,
 	}
 	listen := cmd.Flags().String("listen", "", "HTTP address, as `HOST:PORT` (default "+config.DefaultListen+", or a free port if that is busy)")
 	insecure := cmd.Flags().Bool("insecure", false, insecureUsage)
+	count := cmd.Flags().Int("nodes", 1, "run a cluster of this `number` of nodes, each on ports of its own")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		for _, flag := range []string{"config", "data-dir", "server", "brokers", "registry"} {
 			if cmd.Flags().Changed(flag) {
 				return usageError(fmt.Errorf("the demo makes its own broker and a temporary data directory; remove --%s, or use tarn run", flag))
 			}
 		}
+		if *count < 1 || *count > maxDemoNodes {
+			return usageError(fmt.Errorf("--nodes is %d, but the demo runs from 1 to %d", *count, maxDemoNodes))
+		}
 		cfg := config.Default()
-		cfg.HTTP.Listen, cfg.Insecure = *listen, *insecure
+		cfg.HTTP, cfg.Postgres, cfg.Insecure = config.Port{Listen: *listen, OrFree: *listen == ""}, config.Port{Listen: demoPostgres, OrFree: true}, *insecure
 		if err := cfg.HTTP.Validate(); err != nil {
 			return usageError(fmt.Errorf("--listen: %w", err))
 		}
 		// Closing the terminal is a usual way to end a demo, and should clean up too.
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP)
 		defer stop()
-		return runDemo(ctx, cmd, cfg)
+		return runDemo(ctx, cmd, cfg, *count)
 	}
 	return cmd
 }
 
-func runDemo(ctx context.Context, cmd *cobra.Command, cfg config.Config) (err error) {
+func runDemo(ctx context.Context, cmd *cobra.Command, cfg config.Config, count int) (err error) {
 	// The broker is new each time, so no earlier table could resume from it.
 	if cfg.DataDir, err = os.MkdirTemp("", "tarn-demo-"); err != nil {
 		return fmt.Errorf("make the demo's data directory: %w", err)
@@ -91,26 +97,42 @@ func runDemo(ctx context.Context, cmd *cobra.Command, cfg config.Config) (err er
 	pipeline := ingest.DefaultSettings()
 	pipeline.Name, pipeline.Source.Kafka.Topics = "shop", []string{sandbox.ShopTopics}
 	pipeline.Table.Name, pipeline.Table.Commit.Interval = "{last}", unit.Duration(demoCommitInterval)
-	cfg.Kafka.Brokers, cfg.Registry.URL, cfg.Pipelines = []string{broker.Addr()}, []string{registry.URL()}, config.Pipelines{{Settings: pipeline}, demoAudit(receiver)}
+	audit := demoAudit(receiver)
+	if count > 1 {
+		pipeline.Table.Shards, audit.Forward.Node = sandbox.ShopPartitions, demoNodeName(0)
+	}
+	cfg.Kafka.Brokers, cfg.Registry.URL, cfg.Pipelines = []string{broker.Addr()}, []string{registry.URL()}, config.Pipelines{{Settings: pipeline}, audit}
 
-	log := cfg.Log.Quiet().Logger(cmd.ErrOrStderr())
-	return withNode(ctx, cfg, true, log, func(n *node.Node, url string) (err error) {
-		postgres, err := serveDemoPostgres(n, cfg, log)
-		if err != nil {
-			return err
+	stopProfile, err := tuneRuntime(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, stopProfile()) }()
+	nodes, err := startDemoNodes(cfg, count, cfg.Log.Quiet().Logger(cmd.ErrOrStderr()))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, nodes.stop()) }()
+	guide := func() error {
+		return printDemoGuide(cmd.OutOrStdout(), nodes[0].url, nodes[0].postgres, cfg.DataDir, receiver)
+	}
+	if count > 1 {
+		switches, closeSwitches, failed := nodes.serveSwitches()
+		if failed != nil {
+			return failed
 		}
-		defer func() { err = errors.Join(err, postgres.Close()) }()
-		group, ctx := errgroup.WithContext(ctx)
-		group.Go(func() error { return n.Ingester.Run(ctx) })
-		group.Go(func() error { return unlessStopped(ctx, trade(ctx, broker, registry)) })
-		group.Go(func() error {
-			if err := awaitShop(ctx, n.Ingester); err != nil {
-				return unlessStopped(ctx, err)
-			}
-			return printDemoGuide(cmd.OutOrStdout(), url, postgres.Addr().String(), cfg.DataDir, receiver)
-		})
-		return group.Wait()
+		defer func() { err = errors.Join(err, closeSwitches()) }()
+		guide = func() error { return printClusterGuide(cmd.OutOrStdout(), nodes, switches, cfg.DataDir) }
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return unlessStopped(ctx, trade(ctx, broker, registry)) })
+	group.Go(func() error {
+		if err := awaitShop(ctx, nodes); err != nil {
+			return unlessStopped(ctx, err)
+		}
+		return guide()
 	})
+	return group.Wait()
 }
 
 // demoAudit forwards the orders. Its penalties are short, so that a sink is soon seen to come back.
@@ -150,23 +172,34 @@ func trade(ctx context.Context, broker *sandbox.Broker, registry *sandbox.Regist
 	}
 }
 
-// awaitShop returns once the shop's three tables have rows.
-func awaitShop(ctx context.Context, ingester *ingest.Ingester) error {
+// awaitShop returns once the shop's three tables have rows, and each node has its part of them.
+func awaitShop(ctx context.Context, nodes demoNodes) error {
+	client, err := api.NewClient(nodes[0].url, api.Login{Direct: true})
+	if err != nil {
+		return err
+	}
+	defer client.Close()
 	for tick := time.Tick(demoTick); ; {
-		status, err := ingester.Status(ctx)
+		status, err := client.Status(ctx)
 		if err != nil {
 			return err
 		}
-		filled := 0
+		filled, holders := 0, map[string]bool{}
+		for _, f := range status.Forwards {
+			holders[f.Node] = true
+		}
 		for _, table := range status.Tables {
 			if table.State == ingest.Failed {
 				return fmt.Errorf("table %s: %s", table.Table, table.Error)
 			}
-			if table.Rows > 0 {
+			if table.Rows > 0 && table.State == ingest.Running {
 				filled++
 			}
+			for _, shard := range table.Shards {
+				holders[shard.Node] = true
+			}
 		}
-		if filled == 3 {
+		if filled == 3 && (len(nodes) == 1 || !holders[""] && len(holders) == len(nodes)) {
 			return nil
 		}
 		select {

@@ -60,6 +60,38 @@ off and on, and watch the events fail over, go to the spool, and drain:
 	return err
 }
 
+func printClusterGuide(w io.Writer, nodes demoNodes, switches, dataDir string) error {
+	var guide strings.Builder
+	fmt.Fprintf(&guide, `The shop is open. Its Debezium changes are flowing through Kafka into the Iceberg
+tables customers, orders and order_items, in %s.
+
+Each table has %d shards, and these nodes share them:
+`, dataDir, sandbox.ShopPartitions)
+	for _, n := range nodes {
+		fmt.Fprintf(&guide, "  %s  %s\n", n.name, n.url)
+	}
+	tarn, first, last := invocation(), shellWord(nodes[0].url), nodes[len(nodes)-1]
+	fmt.Fprintf(&guide, "\nAny of them answers any query or command. From another terminal, see who holds what:\n  %s status --server %s\n", tarn, shellWord(last.url))
+	for i, query := range demoQueries {
+		fmt.Fprintf(&guide, "\n%s\n  %s sql --server %s \"%s\"\n", query.title, tarn, shellWord(nodes[i%len(nodes)].url), query.sql)
+	}
+	fmt.Fprintf(&guide, `
+Or with any PostgreSQL client:
+  psql postgres://tarn@%s/tarn -c '\d orders'
+
+Stop %s, and watch the others take its shards. The same command brings it back:
+  curl -X POST %s/%[2]s/toggle
+  %[4]s status --server %[5]s
+
+Check that no change was lost or doubled on the way:
+  %[4]s verify --server %[5]s
+
+Ctrl-C stops the demo and removes its tables.
+`, nodes[0].postgres, last.name, switches, tarn, first)
+	_, err := io.WriteString(w, guide.String())
+	return err
+}
+
 // invocation returns shell words that run this program from any directory.
 func invocation() string {
 	self, err := os.Executable()

@@ -125,9 +125,13 @@ func (g *globals) change(cmd *cobra.Command, timeout *timeoutFlag, work func(con
 	}
 	ctx, cancel := timeout.bound(cmd.Context())
 	defer cancel()
+	log := cfg.Log.Quiet().Logger(cmd.ErrOrStderr())
+	if cfg, err = node.Alone(ctx, cfg, log); err != nil {
+		return err
+	}
 	// The configured address would make it look like a node that ingests.
-	cfg.HTTP.Listen, cfg.Postgres = "127.0.0.1:0", config.Port{}
-	return withNode(ctx, cfg, false, cfg.Log.Quiet().Logger(cmd.ErrOrStderr()), func(n *node.Node, _ string) error {
+	cfg.HTTP.Listen, cfg.Postgres = anyLoopbackPort, config.Port{}
+	return withNode(ctx, cfg, log, func(n *node.Node) error {
 		holdCtx, giveUp := context.WithCancelCause(ctx)
 		defer giveUp(nil)
 		patience := time.AfterFunc(kafkaPatience, func() {

@@ -38,7 +38,7 @@ Queries see the old table until then. If it is stopped, the same command goes on
 				status.Tables = slices.DeleteFunc(status.Tables, func(t ingest.TableStatus) bool {
 					return !strings.EqualFold(t.Table, request.Table+ingest.ReingestSuffix)
 				})
-				return status, err
+				return status.Status, err
 			})
 			result, err := client.Reingest(ctx, request)
 			stopBar()

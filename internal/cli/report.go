@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/tarnstream/tarn/internal/fanout"
 	"github.com/tarnstream/tarn/internal/ingest"
 	"github.com/tarnstream/tarn/internal/unit"
 )
@@ -73,7 +74,7 @@ func plainLine(text string) string {
 	}, text)
 }
 
-func printTables(w io.Writer, status ingest.Status, now time.Time) error {
+func printTables(w io.Writer, status fanout.Status, now time.Time) error {
 	var r report
 	r.row("TABLE", "TOPIC", "KEY", "COLUMNS", "ROWS", "FILES", "SIZE", "LAST COMMIT")
 	for _, t := range withTables(status.Tables) {
@@ -94,7 +95,7 @@ func withTables(all []ingest.TableStatus) []ingest.TableStatus {
 	return tables
 }
 
-func printStatus(w io.Writer, status ingest.Status, now time.Time) error {
+func printStatus(w io.Writer, status fanout.Status, now time.Time) error {
 	var r report
 	r.row("TABLE", "PIPELINE", "STATE", "ROWS", "HOT ROWS", "LAG", "DELAY", "DEAD LETTERS", "LAST COMMIT")
 	var letters int64
@@ -123,7 +124,9 @@ func printStatus(w io.Writer, status ingest.Status, now time.Time) error {
 		letters += t.Outcomes.DeadLettered
 	}
 	r.noteLetters(letters)
+	r.shardStatus(status.Tables)
 	r.forwardStatus(status.Forwards, now)
+	r.memberStatus(status)
 	return r.print(w)
 }
 

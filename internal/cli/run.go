@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -103,11 +104,11 @@ func mainPipeline(topics []string, start string) (ingest.Settings, error) {
 // serve ingests and answers queries until the command's context ends.
 func serve(cmd *cobra.Command, cfg config.Config, given node.Flags) error {
 	log := cfg.Log.Logger(cmd.ErrOrStderr())
-	return withNode(cmd.Context(), cfg, false, log, func(n *node.Node, _ string) error {
+	return withNode(cmd.Context(), cfg, log, func(n *node.Node) error {
 		if err := n.Remember(given); err != nil {
 			return err
 		}
-		if err := n.Ingester.Run(cmd.Context()); err != nil {
+		if err := n.Run(cmd.Context()); err != nil {
 			return err
 		}
 		log.Info("stopped")
@@ -121,7 +122,13 @@ func runOnce(cmd *cobra.Command, cfg config.Config, given node.Flags, timeout *t
 	ctx, cancel := timeout.bound(cmd.Context())
 	defer cancel()
 	bar := &progressBar{out: cmd.ErrOrStderr()}
-	return withNode(ctx, cfg, true, cfg.Log.Logger(bar), func(n *node.Node, _ string) error {
+	log := cfg.Log.Logger(bar)
+	cfg, err := node.Alone(ctx, withOwnForwarding(cfg, log), log)
+	if err != nil {
+		return err
+	}
+	cfg.HTTP.OrFree = cfg.HTTP.Listen == ""
+	return withNode(ctx, cfg, log, func(n *node.Node) error {
 		if err := n.Remember(given); err != nil {
 			return err
 		}
@@ -134,4 +141,20 @@ func runOnce(cmd *cobra.Command, cfg config.Config, given node.Flags, timeout *t
 		}
 		return errors.Join(err, printSummary(cmd.OutOrStdout(), status, time.Since(began)))
 	})
+}
+
+// withOwnForwarding leaves out any that is tied to another member, whose spool may hold earlier events.
+func withOwnForwarding(cfg config.Config, log *slog.Logger) config.Config {
+	all := cfg.Pipelines
+	cfg.Pipelines = nil
+	for _, p := range all {
+		if f := p.Forward; cfg.Cluster.On() && f != nil && f.Node != "" && f.Node != cfg.Cluster.NodeName() {
+			log.Warn("this pipeline's forwarding runs only on another node", "pipeline", p.Name, "node", f.Node)
+			p.Forward = nil
+		}
+		if p.Forward != nil || !p.NoTable {
+			cfg.Pipelines = append(cfg.Pipelines, p)
+		}
+	}
+	return cfg
 }

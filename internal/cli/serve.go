@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
 	"syscall"
 
 	"github.com/tarnstream/tarn/internal/access"
@@ -16,9 +17,26 @@ import (
 	"github.com/tarnstream/tarn/internal/secure"
 )
 
-// withNode runs work on a started node that serves HTTP, and closes it
-// afterwards. With anyPort, a default port that is busy gives way to a free one.
-func withNode(ctx context.Context, cfg config.Config, anyPort bool, log *slog.Logger, work func(n *node.Node, url string) error) (err error) {
+const anyLoopbackPort = "127.0.0.1:0"
+
+// withNode runs work on a started node that serves HTTP, and closes it afterwards.
+func withNode(ctx context.Context, cfg config.Config, log *slog.Logger, work func(*node.Node) error) (err error) {
+	stopProfile, err := tuneRuntime(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, stopProfile()) }()
+	return withPorts(ctx, cfg, log, func(n *node.Node, _ addresses) error { return work(n) })
+}
+
+// addresses are where a node listens.
+type addresses struct {
+	url            string // Where this machine reaches its HTTP port.
+	http, postgres string
+}
+
+// withPorts is withNode for a node that may share its process.
+func withPorts(ctx context.Context, cfg config.Config, log *slog.Logger, work func(*node.Node, addresses) error) (err error) {
 	if err := cfg.CheckPorts(); err != nil {
 		return usageError(err)
 	}
@@ -26,59 +44,66 @@ func withNode(ctx context.Context, cfg config.Config, anyPort bool, log *slog.Lo
 	if err != nil {
 		return usageError(err)
 	}
-	stopProfile, err := tuneRuntime(ctx, cfg)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, stopProfile()) }()
 	// A signal during the brief start is left for work to see, so that it is a clean stop.
-	n, err := node.Start(context.WithoutCancel(ctx), cfg, log)
+	n, err := node.Start(context.WithoutCancel(ctx), cfg, version(), log)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, n.Close()) }()
+	var at addresses
 	if cfg.Postgres.Listen != "" {
 		postgres, failed := servePostgres(n, cfg, users, log)
 		if failed != nil {
 			return failed
 		}
 		defer func() { err = errors.Join(err, postgres.Close()) }()
+		at.postgres = postgres.Addr().String()
 	}
-	url, err := serveHTTP(n, cfg, users, anyPort, log)
-	if err != nil {
+	if err := serveHTTP(n, cfg, users, log, &at); err != nil {
 		return err
 	}
-	log.Info("listening", "url", url, "users", len(cfg.Users), "data_dir", cfg.DataDir, "memory_limit", cfg.Memory.Limit.String(), "version", version())
-	return work(n, url)
+	log.Info("listening", "url", at.url, "users", len(cfg.Users), "data_dir", cfg.DataDir, "memory_limit", cfg.Memory.Limit.String(), "version", version())
+	return work(n, at)
 }
 
 // serveHTTP serves until the node closes, and tells other commands where and how.
-func serveHTTP(n *node.Node, cfg config.Config, users *access.Directory, anyPort bool, log *slog.Logger) (url string, _ error) {
+func serveHTTP(n *node.Node, cfg config.Config, users *access.Directory, log *slog.Logger, at *addresses) error {
 	owner := node.Owner{Token: users.OwnerToken()}
 	withTLS, err := cfg.HTTP.TLS.Config(log, "http/1.1")
 	if withTLS != nil {
 		withTLS, owner.Identity, err = secure.AdmitOwner(withTLS)
 	}
 	if err != nil {
-		return "", err
+		return err
 	}
 	port := cfg.HTTP
 	port.Listen = cmp.Or(port.Listen, config.DefaultListen)
 	listener, err := listen(cfg, "http", port, log)
-	if anyPort && cfg.HTTP.Listen == "" && errors.Is(err, syscall.EADDRINUSE) {
-		port.Listen = "127.0.0.1:0"
-		listener, err = listen(cfg, "http", port, log)
-	}
 	if err != nil {
-		return "", err
+		return err
 	}
-	server := api.Serve(listener, api.NewHandler(n.Ingester, n.Engine), users, withTLS, log)
-	return server.URL(), n.Publish(server.URL(), owner, server.Close)
+	server := api.Serve(listener, newHandler(n), users, withTLS, log)
+	at.url, at.http = server.URL(), listener.Addr().String()
+	if n.Cluster != nil {
+		n.Cluster.Advertise(cfg.HTTPAddress(listener.Addr().(*net.TCPAddr).Port, n.Cluster.Roster().Self().Address))
+	}
+	return n.Publish(server.URL(), owner, server.Close)
+}
+
+// newHandler returns a node's routes, which in a cluster act on every member.
+func newHandler(n *node.Node) http.Handler {
+	if n.Cluster != nil {
+		return api.NewHandler(n.Cluster, n.Engine)
+	}
+	return api.NewHandler(n.Ingester, n.Engine)
 }
 
 // listen opens the port that has that key in the configuration, and judges it by the address that it really got.
 func listen(cfg config.Config, key string, port config.Port, log *slog.Logger) (net.Listener, error) {
 	listener, err := net.Listen("tcp", port.Listen)
+	if port.OrFree && errors.Is(err, syscall.EADDRINUSE) {
+		listener, err = net.Listen("tcp", anyLoopbackPort)
+	}
 	if err != nil {
 		setting := key + ".listen"
 		if key == "http" {

@@ -38,6 +38,12 @@ func newValidateCommand(g *globals) *cobra.Command {
 					out.WriteString(describeForward(cfg, p))
 				}
 			}
+			if cfg.Cluster.On() {
+				fmt.Fprintf(&out, "This is node %s of cluster %s.\n", cfg.Cluster.NodeName(), cfg.Cluster.Name)
+			}
+			if caveat := cfg.ClusterCaveat(); caveat != "" {
+				fmt.Fprintf(&out, "Note that %s.\n", caveat)
+			}
 			for _, user := range cfg.Users {
 				out.WriteString(describeUser(user))
 			}

@@ -46,6 +46,9 @@ The exit status is 1 if anything differs.`,
 		if meter.clear(); err != nil {
 			return err
 		}
+		for _, member := range verdict.Unanswered {
+			cmd.PrintErrf("Node %s did not answer. Its shards were verified from the catalog, as all are.\n", plainLine(member))
+		}
 		return cmp.Or(format.print(cmd, verdict, func(w io.Writer) error { return printVerdict(w, verdict) }), failedTables(verdict))
 	}
 	return cmd

@@ -5,6 +5,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -46,7 +47,11 @@ type Config struct {
 	Registry  registry.Settings `yaml:"registry"`
 	Catalog   catalog.Settings  `yaml:"catalog"`
 	Query     query.Settings    `yaml:"query"`
+	Cluster   Cluster           `yaml:"cluster"`
 	Pipelines Pipelines         `yaml:"pipelines"`
+
+	// SharedDir holds SQLite and the warehouse in place of DataDir, for nodes in one process. No file can set it.
+	SharedDir string
 }
 
 // Default returns the configuration of an empty file.
@@ -153,7 +158,7 @@ func (c Config) CheckRunnable() error {
 	if len(c.Kafka.Brokers) == 0 {
 		return errors.New("no Kafka brokers are set; set kafka.brokers, or pass --brokers to tarn run")
 	}
-	return c.checkForwards()
+	return cmp.Or(c.checkForwards(), c.checkCluster())
 }
 
 // Memory bounds the process.

@@ -28,6 +28,8 @@ type Forward struct {
 	Sinks            []Sink `yaml:"sinks"`
 	// Spool is nil if the group has none.
 	Spool *spool.Settings `yaml:"spool"`
+	// Node, if set, is the only member of a cluster that runs the group.
+	Node string `yaml:"node"`
 }
 
 // DefaultForward returns a section without sinks.

@@ -18,6 +18,8 @@ type Port struct {
 	Listen string `yaml:"listen"`
 	// TLS is the file's top-level tls unless the port has its own.
 	TLS secure.ServerTLS `yaml:"tls"`
+	// OrFree takes a free port of loopback if that one is busy. No file can set it.
+	OrFree bool
 }
 
 // Validate refuses an address that cannot be listened on.
@@ -49,6 +51,9 @@ func (c *Config) shareTLS() {
 			p.TLS = c.TLS
 		}
 	}
+	if c.Cluster.On() {
+		c.Cluster.TLS.Inherit(c.TLS)
+	}
 }
 
 // CheckPorts finds, without listening, what would stop a port from opening: its files, and the rule of CheckExposure.
@@ -68,7 +73,7 @@ func (c Config) CheckPorts() error {
 			return err
 		}
 	}
-	return nil
+	return c.checkClusterPort()
 }
 
 // CheckExposure refuses to let a node without users listen beyond loopback, unless it is told to.

@@ -25,7 +25,7 @@ import (
 // Forwardings describes the pipelines that forward. Nothing is opened until one is run or replayed.
 func Forwardings(cfg config.Config, log *slog.Logger) (all []ingest.Forwarding) {
 	for _, p := range cfg.Pipelines.WithForward() {
-		f := ingest.Forwarding{Settings: p.Settings, JSON: p.Forward.Format == config.JSON, SpoolDir: cfg.SpoolDir(p)}
+		f := ingest.Forwarding{Settings: p.Settings, JSON: p.Forward.Format == config.JSON, SpoolDir: cfg.SpoolDir(p), Node: p.Forward.Node}
 		for _, s := range p.Forward.Sinks {
 			f.Sinks = append(f.Sinks, forward.SinkStatus{Name: s.Called(), Priority: s.Priority})
 		}

@@ -4,6 +4,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/tarnstream/tarn/internal/cluster"
 	"github.com/tarnstream/tarn/internal/config"
+	"github.com/tarnstream/tarn/internal/fanout"
 	"github.com/tarnstream/tarn/internal/ingest"
 	"github.com/tarnstream/tarn/internal/lake/catalog"
 	"github.com/tarnstream/tarn/internal/query"
@@ -30,22 +32,24 @@ type Node struct {
 	// Ingester is idle until the caller runs it.
 	Ingester *ingest.Ingester
 	Engine   *query.Engine
+	// Cluster is nil unless the node is a member of one.
+	Cluster *fanout.Cluster
 
 	held  *lock
 	group *cluster.Group
 	closers
 }
 
-// Start locks the data directory and opens it.
-func Start(ctx context.Context, cfg config.Config, log *slog.Logger) (*Node, error) {
+// Start locks the data directory, opens it, and joins the cluster if there is one.
+func Start(ctx context.Context, cfg config.Config, version string, log *slog.Logger) (*Node, error) {
 	n := new(Node)
-	if err := n.start(ctx, cfg, log); err != nil {
+	if err := n.start(ctx, cfg, version, log); err != nil {
 		return nil, errors.Join(err, n.Close())
 	}
 	return n, nil
 }
 
-func (n *Node) start(ctx context.Context, cfg config.Config, log *slog.Logger) (err error) {
+func (n *Node) start(ctx context.Context, cfg config.Config, version string, log *slog.Logger) (err error) {
 	if n.held, err = acquire(cfg.DataDir); err != nil {
 		return err
 	}
@@ -55,7 +59,16 @@ func (n *Node) start(ctx context.Context, cfg config.Config, log *slog.Logger) (
 	if err := errors.Join(os.RemoveAll(filepath.Join(tempDir, "query")), os.MkdirAll(tempDir, 0o755)); err != nil {
 		return err
 	}
-	return n.open(ctx, cfg, filepath.Join(tempDir, "query"), log)
+	if cfg.Cluster.On() {
+		if n.group, err = newGroup(cfg, version, log); err != nil {
+			return err
+		}
+		n.onClose(always(n.group.Close))
+	}
+	if err := n.open(ctx, cfg, filepath.Join(tempDir, "query"), log); err != nil || n.group == nil {
+		return err
+	}
+	return n.join(ctx, cfg, log)
 }
 
 // Publish tells other commands where a started node listens. Close withdraws the address, and then calls stopListening.
@@ -95,8 +108,10 @@ func (n *Node) open(ctx context.Context, cfg config.Config, tempDir string, log 
 	guestDir := ""
 	if n.held == nil {
 		guestDir = filepath.Join(tempDir, "cache")
+	} else if cfg.SharedDir != "" {
+		guestDir = filepath.Join(cfg.DataDir, "cache")
 	}
-	lake, err := catalog.Open(ctx, cfg.Catalog, cfg.DataDir, guestDir)
+	lake, err := catalog.Open(ctx, cfg.Catalog, cmp.Or(cfg.SharedDir, cfg.DataDir), guestDir)
 	if err != nil {
 		return err
 	}
@@ -120,6 +135,9 @@ func (n *Node) open(ctx context.Context, cfg config.Config, tempDir string, log 
 			}
 			return client, nil
 		},
+	}
+	if n.group != nil {
+		deps.Hold, deps.Node = n.group.Hold, n.group.Self()
 	}
 	if len(cfg.Registry.URL) > 0 {
 		schemas, err := registry.New(cfg.Registry)
