@@ -22,6 +22,7 @@ var (
 	resetOp   = newCommand("Reset", (*ingest.Ingester).Reset)
 	replayOp  = newCommand("Replay", (*ingest.Ingester).Replay)
 
+	reloadOp   = ofIngester("Reload", commandPatience, (*ingest.Ingester).Reload)
 	reingestOp = ofIngester("Reingest", commandPatience, (*ingest.Ingester).Reingest)
 	offsetsOp  = ofIngester("Offsets", questionPatience, (*ingest.Ingester).Offsets)
 	spoolsOp   = peerOp[string, ingest.Spools]{"Spools", questionPatience, func(_ context.Context, c *Cluster, name string) (ingest.Spools, error) {
@@ -77,6 +78,7 @@ func (c *Cluster) Reset(ctx context.Context, request ingest.ResetRequest) (commi
 }
 
 // Reingest runs on the member that holds the table's first shard, so two cannot run at once through different members.
+// The others then load the new table.
 func (c *Cluster) Reingest(ctx context.Context, request ingest.ReingestRequest) (ingest.ReingestResult, error) {
 	s := scope{Names: []string{ingest.OnlyTable(request.Table)}}
 	statuses, builder := c.settle(ctx, s), c.members.Self()
@@ -89,8 +91,14 @@ func (c *Cluster) Reingest(ctx context.Context, request ingest.ReingestRequest) 
 		}
 	}
 	a := reingestOp.on(ctx, c, builder, request)
-	_, err := gather([]answer[ingest.ReingestResult]{a})
-	return a.result, err
+	if _, err := gather([]answer[ingest.ReingestResult]{a}); err != nil {
+		return a.result, err
+	}
+	others := slices.DeleteFunc(c.members.Names(), func(name string) bool { return name == builder })
+	if _, err := gather(reloadOp.onEach(ctx, c, others, s.Names)); err != nil {
+		return a.result, fmt.Errorf("table %s is rebuilt and swapped in, but some shards may answer from the old one until their next commit: %w", request.Table, err)
+	}
+	return a.result, nil
 }
 
 // Offsets says in each table's Error who did not answer. Their partitions are shown as committed.

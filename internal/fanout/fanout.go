@@ -40,7 +40,8 @@ func New(local *ingest.Ingester, members *cluster.Group) *Cluster {
 	c.http.Store(new(""))
 	members.RegisterService(&grpc.ServiceDesc{ServiceName: peerService, HandlerType: (*any)(nil), Streams: []grpc.StreamDesc{
 		statusOp.serve(c), brokerOp.serve(c), offsetsOp.serve(c), spoolsOp.serve(c), c.serveSpare(),
-		pauseOp.serve(c), resumeOp.serve(c), commitOp.serve(c), compactOp.serve(c), resetOp.serve(c), replayOp.serve(c), reingestOp.serve(c),
+		pauseOp.serve(c), resumeOp.serve(c), commitOp.serve(c), compactOp.serve(c), resetOp.serve(c), replayOp.serve(c),
+		reingestOp.serve(c), reloadOp.serve(c),
 	}}, c)
 	return c
 }
@@ -103,6 +104,9 @@ func gather[Result any](answers []answer[Result]) (results []Result, _ error) {
 			errs = append(errs, fmt.Errorf("node %s: %w", a.member, a.err))
 		}
 		results = append(results, a.result)
+	}
+	if len(errs) == 0 {
+		return results, nil
 	}
 	first := answers[0].err
 	differs := func(a answer[Result]) bool { return a.err == nil || isSilence(a.err) || a.err.Error() != first.Error() }

@@ -27,6 +27,9 @@ func (n *Node) join(ctx context.Context, cfg config.Config, log *slog.Logger) er
 	}
 	n.Cluster = fanout.New(n.Ingester, n.group)
 	n.onClose(always(n.group.Close)) // Again, so that calls end before what they use is closed.
+	stages := newStreams(n.group)
+	n.Engine.Serve(stages)
+	n.onClose(always(stages.drain))
 	return n.group.Start(ctx)
 }
 

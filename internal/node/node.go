@@ -154,14 +154,18 @@ func (n *Node) open(ctx context.Context, cfg config.Config, tempDir string, log 
 		}
 	}
 	n.Ingester = ingest.New(cfg.Pipelines.WithTables(), deps)
-	n.Engine = query.New(n.Ingester, query.Options{
+	options := query.Options{
 		Settings:    cfg.Query,
 		Live:        live,
 		MemoryBytes: shares.Query,
 		TempDir:     tempDir,
 		ReadDirs:    lake.ReadDirs,
 		Reserved:    n.Ingester.Reserved,
-	})
+	}
+	if n.group != nil {
+		options.Members = n.group
+	}
+	n.Engine = query.New(n.Ingester, options)
 	n.onClose(always(n.Engine.Close))
 	return nil
 }
