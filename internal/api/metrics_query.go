@@ -14,6 +14,12 @@ var (
 	queryQueueSeconds = newMetric("tarn_query_queued_seconds_total", "Time that queries waited for a slot.")
 	queryResultBytes  = newMetric("tarn_query_buffered_bytes", "Bytes of results that are buffered.")
 
+	queriesSpread = newMetric("tarn_queries_spread_total", "Queries in which other nodes scanned segments, by how they ran.", "execution")
+	queryRestarts = newMetric("tarn_query_restarts_total", "Queries that started over after a node failed.")
+	segmentLists  = newMetric("tarn_query_segment_lists_total", "Segment lists sent to other nodes.", "encoding")
+	stagesRunning = newMetric("tarn_query_stages_running", "Stages that run here, for any node's queries.")
+	leasesHeld    = newMetric("tarn_query_leases", "Queries for which shards are pinned here.")
+
 	compileThreads = newMetric("tarn_query_compile_threads", "How many queries may be planned at once.")
 	compileRunning = newMetric("tarn_query_compile_running", "Queries that are being planned.")
 	compileQueued  = newMetric("tarn_query_compile_queued", "Queries that wait to be planned.")
@@ -35,6 +41,15 @@ func (c queryCollector) Collect(out chan<- prometheus.Metric) {
 	s.send(compileThreads, float64(pool.Threads))
 	s.send(compileRunning, float64(pool.Running))
 	s.send(compileQueued, float64(pool.Queued))
+	s.send(queryRestarts, float64(load.Restarts))
+	s.send(stagesRunning, float64(load.Stages))
+	s.send(leasesHeld, float64(load.Leases))
+	for execution, n := range load.Spread {
+		s.send(queriesSpread, float64(n), execution)
+	}
+	for encoding, n := range load.Lists {
+		s.send(segmentLists, float64(n), encoding)
+	}
 	for outcome, n := range load.Ended {
 		s.send(queriesEnded, float64(n), outcome)
 	}

@@ -43,6 +43,10 @@ type brokerFigures struct {
 	NumGroupsLimitReached       bool     `json:"numGroupsLimitReached"`
 	TablesQueried               []string `json:"tablesQueried"`
 	TablesCommittedOnly         []string `json:"tablesCommittedOnly"`
+	ShardsCommittedOnly         []string `json:"shardsCommittedOnly,omitempty"`
+	// These are there only if other nodes scanned segments.
+	Execution           string `json:"execution,omitempty"`
+	SegmentListEncoding string `json:"segmentListEncoding,omitempty"`
 }
 
 func newBrokerFigures(s query.Stats, t *resultTable) *brokerFigures {
@@ -52,6 +56,10 @@ func newBrokerFigures(s query.Stats, t *resultTable) *brokerFigures {
 		NumSegmentsQueried: s.Segments, NumSegmentsProcessed: s.SegmentsRead, NumSegmentsMatched: s.SegmentsRead,
 		NumConsumingSegmentsQueried: s.HotSegments, NumSegmentsPrunedByServer: s.Segments - s.SegmentsRead,
 		TablesQueried: append([]string{}, s.Tables...), TablesCommittedOnly: append([]string{}, s.Committed...),
+		ShardsCommittedOnly: s.CommittedShards, Execution: s.Execution, SegmentListEncoding: s.Lists,
+	}
+	if s.Execution != "" {
+		f.NumSegmentsPrunedByBroker, f.NumSegmentsPrunedByServer = s.SegmentsPruned, max(f.NumSegmentsPrunedByServer-s.SegmentsPruned, 0)
 	}
 	if !s.FreshAsOf.IsZero() {
 		f.MinConsumingFreshnessTimeMs = s.FreshAsOf.UnixMilli()
@@ -78,14 +86,21 @@ func newQueryHandler(engine *query.Engine) http.HandlerFunc {
 		if err == nil {
 			defer cursor.Close() // Not before the table is sent: its memory is charged to the cursor.
 			reply.RequestID = cursor.Stats().ID
-			table, err = readResultTable(cursor)
+			if table, err = readResultTable(cursor); err != nil {
+				if cursor, err = cursor.StartOver(err); err == nil {
+					defer cursor.Close()
+					reply.RequestID = cursor.Stats().ID
+					table, err = readResultTable(cursor)
+				}
+			}
 		}
 		reply.TimeUsedMs = time.Since(started).Milliseconds()
 		if err != nil {
 			reply.fail(w, r, failureOf(err, true))
 			return
 		}
-		reply.brokerFigures = newBrokerFigures(cursor.Stats(), table)
+		stats := cursor.Stats()
+		reply.brokerFigures, reply.NumServersQueried, reply.NumServersResponded = newBrokerFigures(stats, table), stats.Servers, stats.Servers
 		rest, _ := json.Marshal(reply) // Its types cannot fail.
 		rest[0] = ','
 		w.Header().Set("Content-Type", "application/json")

@@ -25,6 +25,8 @@ type Freshness struct {
 	AsOfMs int64 `json:"minConsumingFreshnessTimeMs"`
 	// CommittedOnly are the tables that no node feeds now.
 	CommittedOnly []string `json:"tablesCommittedOnly"`
+	// CommittedShards says which of their shards, in a cluster or if they have several.
+	CommittedShards []string `json:"shardsCommittedOnly"`
 }
 
 // QueryResultTable holds the rows. Cells stay encoded, which keeps every digit and the order of fields.

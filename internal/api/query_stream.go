@@ -184,6 +184,16 @@ func (s *resultStream) flush() {
 	}
 }
 
+// setNames may cut the list, since its presence is the warning. Half of the columns would only mislead.
+func setNames(header http.Header, key string, names []string) {
+	for ; len(names) > 0; names = names[:len(names)/2] {
+		if text := headerJSON(names); len(text) <= maxTablesHeaderBytes || len(names) == 1 {
+			header.Set(key, text)
+			return
+		}
+	}
+}
+
 func (s *resultStream) begin() {
 	if s.begun {
 		return
@@ -196,13 +206,8 @@ func (s *resultStream) begin() {
 	if !stats.FreshAsOf.IsZero() {
 		header.Set("X-Tarn-Fresh-As-Of", stats.FreshAsOf.UTC().Format(time.RFC3339Nano))
 	}
-	// The list may be cut, since its presence is the warning. Half of the columns would only mislead.
-	for tables := stats.Committed; len(tables) > 0; tables = tables[:len(tables)/2] {
-		if text := headerJSON(tables); len(text) <= maxTablesHeaderBytes || len(tables) == 1 {
-			header.Set("X-Tarn-Committed-Only", text)
-			break
-		}
-	}
+	setNames(header, "X-Tarn-Committed-Only", stats.Committed)
+	setNames(header, "X-Tarn-Committed-Shards", stats.CommittedShards)
 	columns := make([][2]string, len(s.cursor.Columns))
 	for i, c := range s.cursor.Columns {
 		columns[i] = [2]string{c.Name, c.SQLType}

@@ -62,5 +62,6 @@ func (s *StreamReader) Freshness() (f Freshness) {
 		f.AsOfMs = t.UnixMilli()
 	}
 	_ = json.Unmarshal([]byte(s.response.Header.Get("X-Tarn-Committed-Only")), &f.CommittedOnly)
+	_ = json.Unmarshal([]byte(s.response.Header.Get("X-Tarn-Committed-Shards")), &f.CommittedShards)
 	return f
 }

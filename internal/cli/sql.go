@@ -44,8 +44,12 @@ func newSQLCommand(g *globals) *cobra.Command {
 			if interactive {
 				return runShell(cmd, client, output)
 			}
-			if _, err := output.run(cmd.Context(), client, sql, ""); err != nil {
+			fresh, err := output.run(cmd.Context(), client, sql, "")
+			if err != nil {
 				return errors.New(escapeLines(err.Error())) // It may quote users' data.
+			}
+			if len(fresh.CommittedShards) > 0 {
+				cmd.PrintErrln("Committed rows only: " + strings.Join(fresh.CommittedShards, ", ") + ".")
 			}
 			return nil
 		},

@@ -183,7 +183,9 @@ func describeResult(start, end time.Time, fresh api.Freshness) string {
 	if asOf := time.UnixMilli(fresh.AsOfMs); fresh.AsOfMs > 0 {
 		text += fmt.Sprintf(" Fresh as of %s UTC, %v ago.", asOf.UTC().Format(time.DateTime), max(0, end.Sub(asOf)).Round(time.Millisecond))
 	}
-	if len(fresh.CommittedOnly) > 0 {
+	if len(fresh.CommittedShards) > 0 {
+		text += " Committed rows only: " + strings.Join(fresh.CommittedShards, ", ") + "."
+	} else if len(fresh.CommittedOnly) > 0 {
 		text += " Committed rows only: " + strings.Join(fresh.CommittedOnly, ", ") + "."
 	}
 	return text

@@ -13,6 +13,7 @@ import (
 
 // SQLSTATEs, by PostgreSQL's names for them.
 const (
+	warning                = "01000"
 	protocolViolation      = "08P01"
 	featureNotSupported    = "0A000"
 	datetimeOverflow       = "22008"

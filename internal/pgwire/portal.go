@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -150,7 +151,10 @@ func (c *conn) start(p *portal) error {
 		return err
 	}
 	if stats := p.cursor.Stats(); len(stats.Tables) > 0 {
-		c.last = stats
+		if c.last = stats; len(stats.CommittedShards) > 0 {
+			stale := errorf(warning, "no node is feeding shard %s, so only its last commit was read; see tarn status", strings.Join(stats.CommittedShards, ", "))
+			c.send((*pgproto3.NoticeResponse)(stale.response("WARNING")))
+		}
 	}
 	p.fields, err = c.fieldsOf(p.cursor.Columns, p.sql)
 	return err

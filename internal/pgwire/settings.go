@@ -38,7 +38,7 @@ var (
 	// tarn's variables are checked by query.Variables.
 	variables = []parameter{
 		{name: "asOf"}, {name: "clientQueryId"}, {name: "statement_timeout", initial: "0"}, {name: "waitForLatest", initial: "false"},
-		{name: "protoSegmentList"},
+		{name: "protoSegmentList"}, {name: "requireFresh", initial: "false"},
 	}
 	parameters = append([]parameter{
 		{"application_name", "", true, anything, "", true},

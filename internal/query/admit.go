@@ -27,15 +27,16 @@ type Load struct {
 	Stages, Leases int
 	// Lists counts the segment lists that were sent to other members, by encoding.
 	Lists map[string]int64
-	// Spread counts the queries that other members had a part in: as staged or fallback, and again as restarted if they started over.
-	Spread map[string]int64
+	// Spread counts the queries in which other members scanned segments, by Stats.Execution, and Restarts those that started over.
+	Spread   map[string]int64
+	Restarts int64
 }
 
 var outcomes = map[Reason]string{Timeout: "timeout", Canceled: "canceled", TooLarge: "too_large", Busy: "busy"}
 
 func newLoad() Load {
 	load := Load{Ended: map[string]int64{"ok": 0, "failed": 0}}
-	load.Lists, load.Spread = map[string]int64{ProtoLists: 0, JSONLists: 0}, map[string]int64{"staged": 0, "fallback": 0, "restarted": 0}
+	load.Lists, load.Spread = map[string]int64{ProtoLists: 0, JSONLists: 0}, map[string]int64{Staged: 0, Fallback: 0}
 	for _, outcome := range outcomes {
 		load.Ended[outcome] = 0
 	}
@@ -111,13 +112,11 @@ func (e *Engine) countList(encoding string) {
 func (e *Engine) countSpread(s Stats) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if s.Staged {
-		e.load.Spread["staged"]++
-	} else if s.Lists != "" {
-		e.load.Spread["fallback"]++
+	if s.Execution != "" {
+		e.load.Spread[s.Execution]++
 	}
 	if s.Restarted {
-		e.load.Spread["restarted"]++
+		e.load.Restarts++
 	}
 }
 

@@ -21,7 +21,8 @@ type Cursor struct {
 	Columns []duck.Column
 
 	engine              *Engine
-	ctx                 context.Context
+	ctx, callerCtx      context.Context
+	request             Request
 	user                string
 	since               time.Time
 	stats               Stats
@@ -36,12 +37,30 @@ type Cursor struct {
 	closers  []func() // Of what its caller needs.
 	ended    bool
 	failure  *Error
+	setback  *setback // The cause of failure, if it is one.
 }
 
 // Start begins one statement, once there is room for it. The caller closes the cursor. Every error is an *Error.
 func (e *Engine) Start(ctx context.Context, r Request) (*Cursor, error) {
-	c := &Cursor{engine: e, ctx: ctx, since: time.Now()}
-	if err := c.start(r); err != nil {
+	return (&Cursor{engine: e, ctx: ctx, since: time.Now()}).begin(r, nil)
+}
+
+// StartOver is for a caller that got an error from the cursor, and has passed on none of its rows. If a node has failed and the
+// query has yet to start over, it closes the cursor and returns another, within the same time limit. Otherwise it returns the error.
+func (c *Cursor) StartOver(err error) (*Cursor, error) {
+	c.mu.Lock()
+	cause := c.setback
+	c.mu.Unlock()
+	if cause == nil || c.stats.Restarted {
+		return nil, err
+	}
+	c.Close()
+	return (&Cursor{engine: c.engine, ctx: c.callerCtx, since: c.since}).begin(c.request, cause)
+}
+
+func (c *Cursor) begin(r Request, after *setback) (*Cursor, error) {
+	c.callerCtx, c.request = c.ctx, r
+	if err := c.start(r, after); err != nil {
 		defer c.Close()
 		return nil, c.end(err)
 	}
@@ -74,16 +93,19 @@ func (e *Engine) Describe(ctx context.Context, r Request) (Description, error) {
 }
 
 // start begins anew, once, if a member fails before there is a row.
-func (c *Cursor) start(r Request) error {
+func (c *Cursor) start(r Request, after *setback) error {
 	a, err := c.enter(r)
 	if err != nil {
 		return err
 	}
 	entered := len(c.releases)
-	err = c.try(a)
-	if again, ok := errors.AsType[*setback](err); ok && c.ctx.Err() == nil {
+	if after == nil {
+		err = c.try(a)
+		after, _ = errors.AsType[*setback](err)
+	}
+	if after != nil && c.ctx.Err() == nil {
 		c.releaseFrom(entered)
-		a.again, a.without = true, again.without
+		a.again, a.without = true, after.without
 		err = c.try(a)
 	}
 	if err == nil && c.engine.peers != nil {
@@ -149,7 +171,7 @@ func (c *Cursor) admit(r Request) (*duck.DB, error) {
 		timeout, setting = limit, "timeoutMs"
 	}
 	ctx, cancel := context.WithCancelCause(c.ctx)
-	ctx, stopTimer := context.WithTimeoutCause(ctx, timeout, errorf(Timeout, "the query did not finish in %v; narrow it or raise %s", timeout, setting))
+	ctx, stopTimer := context.WithDeadlineCause(ctx, c.since.Add(timeout), errorf(Timeout, "the query did not finish in %v; narrow it or raise %s", timeout, setting))
 	unwatch := context.AfterFunc(e.closing, func() { cancel(nil) })
 	c.ctx, c.closers = ctx, []func(){e.running.Done, func() { cancel(nil); stopTimer(); unwatch() }}
 
@@ -173,6 +195,9 @@ func (c *Cursor) end(cause error) error {
 	if !c.ended {
 		if c.ended = true; cause != nil {
 			c.failure = c.engine.classify(c.ctx, cause)
+			if c.ctx.Err() == nil {
+				c.setback, _ = errors.AsType[*setback](cause)
+			}
 		}
 		c.releaseFrom(0)
 		if !c.describes || c.failure != nil {

@@ -25,6 +25,12 @@ const (
 	JSONLists  = "json"
 )
 
+// The ways to run a query over several members: as leaf and final stages, or whole, over the rows that they send.
+const (
+	Staged   = "staged"
+	Fallback = "fallback"
+)
+
 // dispatch is how a query is spread over the members.
 type dispatch struct {
 	engine    *Engine
@@ -34,6 +40,7 @@ type dispatch struct {
 	sources   []*source
 	keys      map[*shard][]arrow.Array // Of the shards whose key index is to answer.
 	workers   []*worker
+	pruned    int // Segments.
 
 	mu    sync.Mutex
 	found tally // By the other members' key indexes.
@@ -83,7 +90,7 @@ func (p *pinned) spread(ctx context.Context, s *statement, r Request, relations 
 	if err := e.options.Live.Pool().Do(ctx, func() error { p.read.add(d.assign(members)); return nil }); err != nil {
 		return nil, err
 	}
-	p.dispatch = d
+	p.dispatch, p.stats.SegmentsPruned = d, d.pruned
 	tables := map[*source][]duck.Table{}
 	for _, w := range d.workers {
 		for source, share := range w.shares {
@@ -160,6 +167,8 @@ func (d *dispatch) appendSegments(segments []plan.Segment, source *source) []pla
 			if f, live := &sh.listing.files[i], sh.fileRows(i); live > 0 && matches(f) {
 				g.Name, g.Movable = f.name, f.committed && live == int64(f.Rows) && keys == nil
 				segments = append(segments, g)
+			} else {
+				d.pruned++
 			}
 		}
 		for i := range sh.hotCount() {

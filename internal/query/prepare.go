@@ -73,7 +73,7 @@ func (c *Cursor) prepare(a attempt) (q prepared, err error) {
 		return q, err
 	}
 	if c.dispatch.remote() {
-		c.stats.Lists, c.stats.Staged = c.dispatch.encoding(), stages != nil
+		c.stats.Execution, c.stats.Lists = Fallback, c.dispatch.encoding()
 	}
 	if stages != nil {
 		if statement, err = session.Prepare(stages.Final.SQL); err != nil {
@@ -83,7 +83,7 @@ func (c *Cursor) prepare(a attempt) (q prepared, err error) {
 		if statement.Columns == nil {
 			statement.Columns = runs.Columns
 		}
-		runs = stages.Final
+		runs, c.stats.Execution = stages.Final, Staged
 	}
 	if explain != noPlan {
 		q, err = c.texts(session, "plan", func() ([]string, error) {

@@ -52,7 +52,15 @@ func (s *stored) Matcher(conditions []lake.Condition) func(lake.File) bool {
 	if s.blind {
 		conditions = nil
 	}
-	return s.Table.Matcher(conditions)
+	// Another node, which has only the statistics, must skip the same files.
+	here, there := s.Table.Matcher(conditions), s.StatisticsMatcher(conditions)
+	return func(f lake.File) bool {
+		matches, statistics := here(f), s.Statistics(f)
+		if there(statistics) != matches || !there(statistics[:len(statistics)-1]) {
+			s.f.Errorf("the statistics of %s, whole or cut, judge %v otherwise", f.Name(), conditions)
+		}
+		return matches
+	}
 }
 
 func (s *stored) Fetch(ctx context.Context, files []lake.File) ([]string, func(), error) {

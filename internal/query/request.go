@@ -67,10 +67,10 @@ type Stats struct {
 
 	// Servers counts the nodes that have a part in the answer, this one too.
 	Servers int
-	// Lists is ProtoLists or JSONLists if other nodes scan segments, and else empty.
-	Lists string
-	// Staged is true if they run leaf stages, and false if they send rows.
-	Staged bool
+	// If other nodes scan segments, Execution is Staged or Fallback, and Lists is ProtoLists or JSONLists. Otherwise both are empty.
+	Execution, Lists string
+	// SegmentsPruned are those of the skipped segments that a cluster's broker gave to no worker.
+	SegmentsPruned int
 	// Restarted is true if the query started over, since a node failed.
 	Restarted bool
 }
