@@ -5,6 +5,9 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/tarnstream/tarn/internal/api"
+	"github.com/tarnstream/tarn/internal/query"
 )
 
 // settings runs a subcommand of tarn settings, and returns its output or failure with single spaces.
@@ -43,4 +46,29 @@ func TestSettingsOfASingleNodeOutlastIt(t *testing.T) {
 	s.start()
 	s.mentions(s.settings("get"), "query.compile_threads 3 live query.proto_segment_list auto unset")
 	s.awaitAnswer("SET protoSegmentList = true; SELECT 1 AS one", `[{"one":1}]`)
+}
+
+func TestSettingsReachEveryMember(t *testing.T) {
+	s := newClusterSite(t, 2)
+	await := func(node int, value string, source query.LiveSource) {
+		t.Helper()
+		s.await(func() error {
+			if got := jsonThrough[api.LiveSettings](s, node, "settings", "get", "query.proto_segment_list").Settings[0]; got.Value != value || got.Source != source {
+				return fmt.Errorf("node %d has %+v", node, got)
+			}
+			return nil
+		})
+	}
+	s.mentions(s.through(0, "settings", "set", "query.proto_segment_list", "false"), "false", "live")
+	await(1, "false", query.FromLive)
+	s.through(1, "settings", "unset", "pinot.broker.mse.proto.segment.list")
+	await(0, "auto", query.FromCleared)
+}
+
+func TestSettingsOfAClusterNeedAMember(t *testing.T) {
+	s := newSite(t, "source: {kafka: {topics: t}}")
+	s.configureAlso("cluster: {name: shop, node: a}")
+	for _, args := range []string{"get", "set query.compile_threads 3"} {
+		s.mentions(s.settings(args), "exit status 1", "ask a member with --server")
+	}
 }

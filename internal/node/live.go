@@ -27,6 +27,9 @@ func openLive(cfg config.Config, group *cluster.Group, log *slog.Logger) (*query
 // OpenSettings opens the live settings of a data directory in which no node runs.
 // To change them it holds the directory's lock until release, since a node reads them only when it starts.
 func OpenSettings(cfg config.Config, change bool) (_ *query.Live, release func() error, _ error) {
+	if cfg.Cluster.On() {
+		return nil, nil, fmt.Errorf("no node is running in %s, and cluster %s keeps its live settings in Kafka; ask a member with --server", cfg.DataDir, cfg.Cluster.Name)
+	}
 	if _, err := os.Stat(cfg.DataDir); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, fmt.Errorf("there is no data directory %s; start tarn run, or point to its directory with --data-dir or -c, or to its address with --server", cfg.DataDir)
 	}
