@@ -119,7 +119,14 @@ type pauseNote struct {
 }
 
 func (c *controller) pauseStatus(r *http.Request) (any, error) {
-	t, err := c.fed(r)
+	status, err := survey(r.Context(), c.in)
+	if err != nil {
+		return nil, err
+	}
+	if silent := status.Unanswered(); len(silent) > 0 {
+		return nil, fmt.Errorf("node %s gave no status, so its shards may or may not be paused: %s", silent[0].Name, silent[0].Error)
+	}
+	t, err := fedIn(status.Status, r)
 	return c.describePause(&t), err
 }
 
@@ -208,12 +215,7 @@ func (c *controller) consumingSegments(r *http.Request) (any, error) {
 		return nil, err
 	}
 	t, err := fedIn(status.Status, r)
-	reply := consumingSegments{Segments: map[string][]consumingSegment{}}
-	for i := 0; status.Cluster != nil && i < len(status.Cluster.Members); i++ {
-		if status.Cluster.Members[i].Error != "" {
-			reply.Failing++
-		}
-	}
+	reply := consumingSegments{Failing: len(status.Unanswered()), Segments: map[string][]consumingSegment{}}
 	for i, p := range t.Partitions {
 		figure := func(n int64, known bool) map[string]string {
 			text := "UNKNOWN"

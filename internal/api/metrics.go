@@ -93,7 +93,9 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 		s.send(pipelineError, oneIf(p.Error != ""))
 	}
 	for _, f := range status.Forwards {
-		sampler{out, []string{f.Pipeline}}.group(&f, now)
+		if c.prober.members == nil || f.State != ingest.ForwardOffline {
+			sampler{out, []string{f.Pipeline}}.group(&f, now)
+		}
 	}
 	for _, t := range status.Tables {
 		if t.State == ingest.Ignored {
@@ -142,6 +144,9 @@ func (s sampler) progress(t *ingest.TableStatus, now time.Time) {
 	s.send(tableWait, longestWait(t.Waits, now))
 	s.send(uncommittedAge, age(t.UncommittedSince, now))
 	for _, p := range t.Partitions {
+		if len(t.Shards) > 0 && t.Shards[int(p.Partition)%len(t.Shards)].State == ingest.Unheld {
+			continue
+		}
 		partition := strconv.Itoa(int(p.Partition))
 		s.send(ingestionDelay, p.DelaySeconds, partition)
 		if p.Lag >= 0 {

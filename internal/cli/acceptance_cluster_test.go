@@ -2,8 +2,10 @@ package cli_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -18,6 +20,7 @@ import (
 	"github.com/tarnstream/tarn/internal/config"
 	"github.com/tarnstream/tarn/internal/fanout"
 	"github.com/tarnstream/tarn/internal/ingest"
+	"github.com/tarnstream/tarn/internal/node"
 	"github.com/tarnstream/tarn/internal/sandbox"
 )
 
@@ -26,7 +29,7 @@ type clusterSite struct {
 	*site
 	cfg    config.Config
 	urls   []string
-	toggle func(node int) error
+	toggle func(at int) error
 }
 
 func newClusterSite(t *testing.T, nodes int) *clusterSite {
@@ -51,24 +54,24 @@ func (s *clusterSite) sendToAll(value string) {
 }
 
 // through runs a command on a node, and returns its output.
-func (s *clusterSite) through(node int, args ...string) string {
+func (s *clusterSite) through(at int, args ...string) string {
 	s.t.Helper()
-	out, err := runToEnd(s.t, append(args, "--server", s.urls[node])...)
+	out, err := runToEnd(s.t, append(args, "--server", s.urls[at])...)
 	s.must(err)
 	return string(out)
 }
 
-func jsonThrough[T any](s *clusterSite, node int, args ...string) (reply T) {
+func jsonThrough[T any](s *clusterSite, at int, args ...string) (reply T) {
 	s.t.Helper()
-	s.must(json.Unmarshal([]byte(s.through(node, append(args, "--format", "json")...)), &reply))
+	s.must(json.Unmarshal([]byte(s.through(at, append(args, "--format", "json")...)), &reply))
 	return reply
 }
 
 // awaitEvents returns a node's status once ok accepts it and its table.
-func (s *clusterSite) awaitEvents(node int, ok func(fanout.Status, ingest.TableStatus) bool) (status fanout.Status) {
+func (s *clusterSite) awaitEvents(at int, ok func(fanout.Status, ingest.TableStatus) bool) (status fanout.Status) {
 	s.t.Helper()
 	s.await(func() error {
-		status = jsonThrough[fanout.Status](s, node, "status")
+		status = jsonThrough[fanout.Status](s, at, "status")
 		if len(status.Tables) == 0 || !ok(status, status.Tables[0]) {
 			return fmt.Errorf("the status is %+v in %+v", status.Tables, status.Cluster)
 		}
@@ -78,9 +81,9 @@ func (s *clusterSite) awaitEvents(node int, ok func(fanout.Status, ingest.TableS
 }
 
 // awaitSpread waits until a node knows of that many members, each of which runs a shard, and they hold the rows.
-func (s *clusterSite) awaitSpread(node, members int, rows int64) fanout.Status {
+func (s *clusterSite) awaitSpread(at, members int, rows int64) fanout.Status {
 	s.t.Helper()
-	return s.awaitEvents(node, func(status fanout.Status, t ingest.TableStatus) bool {
+	return s.awaitEvents(at, func(status fanout.Status, t ingest.TableStatus) bool {
 		idle := slices.ContainsFunc(status.Cluster.Members, func(m fanout.Member) bool {
 			return m.Shards == 0 || !slices.ContainsFunc(t.Shards, func(shard ingest.ShardStatus) bool { return shard.Node == m.Name })
 		})
@@ -88,10 +91,10 @@ func (s *clusterSite) awaitSpread(node, members int, rows int64) fanout.Status {
 	})
 }
 
-func (s *clusterSite) counts(node int, want string) {
+func (s *clusterSite) counts(at int, want string) {
 	s.t.Helper()
-	if got := s.through(node, "sql", "--format", "csv", "SELECT count(*) AS c, sum(n) AS s FROM events"); got != "c,s\n"+want+"\n" {
-		s.t.Errorf("node %d answers %q, want %s", node+1, got, want)
+	if got := s.through(at, "sql", "--format", "csv", "SELECT count(*) AS c, sum(n) AS s FROM events"); got != "c,s\n"+want+"\n" {
+		s.t.Errorf("node %d answers %q, want %s", at+1, got, want)
 	}
 }
 
@@ -115,8 +118,8 @@ func request(t *testing.T, method, url string) string {
 
 func TestCommandsAndQueriesWorkThroughAnyNode(t *testing.T) {
 	s := newClusterSite(t, 3)
-	for node := range s.urls {
-		s.awaitEvents(node, func(status fanout.Status, _ ingest.TableStatus) bool {
+	for at := range s.urls {
+		s.awaitEvents(at, func(status fanout.Status, _ ingest.TableStatus) bool {
 			return len(status.Cluster.Members) == 3 && !slices.ContainsFunc(status.Cluster.Members, func(m fanout.Member) bool { return m.Shards != 1 })
 		})
 	}
@@ -125,13 +128,16 @@ func TestCommandsAndQueriesWorkThroughAnyNode(t *testing.T) {
 	if status := s.awaitSpread(0, 3, 3); status.Tables[0].HotRows != 3 {
 		t.Errorf("the rows should not be committed yet: %+v", status.Tables[0])
 	}
-	for node, url := range s.urls {
-		s.counts(node, "3,3")
+	for at, url := range s.urls {
+		s.counts(at, "3,3")
 		address := strings.TrimPrefix(url, "http://")
-		s.mentions(s.through(1, "status"), address, fmt.Sprintf("events/%d", node))
+		s.mentions(s.through(1, "status"), address, fmt.Sprintf("events/%d", at))
 		s.mentions(request(t, http.MethodGet, s.urls[2]+"/brokers/tables"), "Broker_"+strings.Replace(address, ":", "_", 1))
-		s.mentions(request(t, http.MethodGet, s.urls[0]+"/tables/events/consumingSegmentsInfo"), fmt.Sprintf("Server_node%d", node+1))
-		s.mentions(request(t, http.MethodGet, url+"/metrics"), "tarn_cluster_members 3", "tarn_cluster_shards_held 1", `topic="events"} 1`)
+		s.mentions(request(t, http.MethodGet, s.urls[0]+"/tables/events/consumingSegmentsInfo"), fmt.Sprintf("Server_node%d", at+1))
+		s.mentions(request(t, http.MethodGet, url+"/metrics"), "tarn_cluster_members 3", "tarn_cluster_shards_held 1", `tarn_table_hot_rows{pipeline="main",table="events",topic="events"} 1`)
+		if metrics := request(t, http.MethodGet, url+"/metrics"); strings.Count(metrics, "tarn_ingestion_delay_seconds{") != 1 {
+			t.Errorf("node %d should report the delay of its one partition:\n%s", at+1, metrics)
+		}
 		s.mentions(request(t, http.MethodGet, url+"/health/ready"), "ready")
 	}
 	offsets := jsonThrough[api.Tables[ingest.TableOffsets]](s, 2, "offsets", "show").Tables[0].Partitions
@@ -147,7 +153,7 @@ func TestCommandsAndQueriesWorkThroughAnyNode(t *testing.T) {
 		t.Errorf("the letters are %+v", letters)
 	}
 	_, err := runToEnd(t, "errors", "replay", "--server", s.urls[1])
-	s.mentions(fmt.Sprint(err), "exit status 1", "3 ")
+	s.mentions(fmt.Sprint(err), "exit status 1", "3 dead letters still failing")
 	_, err = runToEnd(t, "commit", "nothing", "--server", s.urls[1])
 	s.mentions(fmt.Sprint(err), `tarn: no table or pipeline here is called "nothing"`)
 
@@ -192,6 +198,11 @@ func TestCommandsAndQueriesWorkThroughAnyNode(t *testing.T) {
 		_, err = s.tarn(args...)
 		s.mentions(fmt.Sprint(err), "cluster demo is running, on node1, node2;")
 	}
+	s.must(errors.Join(s.toggle(0), s.toggle(1)))
+	s.cfg.Cluster.Name = "demo"
+	if alone, err := node.Alone(t.Context(), s.cfg, slog.New(slog.DiscardHandler)); err != nil || alone.Cluster.On() {
+		t.Errorf("once all have left, a command should work alone: %v", err)
+	}
 }
 
 func TestAMemberThatDoesNotAnswerIsNamed(t *testing.T) {
@@ -199,11 +210,10 @@ func TestAMemberThatDoesNotAnswerIsNamed(t *testing.T) {
 		t.Skip("a command first waits for the member")
 	}
 	s := newClusterSite(t, 2)
-	// It joins through Kafka, but has another secret, and so refuses every call.
+	// It joins through Kafka, but has another secret, and so refuses every call and has other digests.
 	odd := s.cfg
 	odd.SharedDir, odd.DataDir = s.dataDir, filepath.Join(s.dataDir, "odd")
 	odd.Cluster.Settings = cluster.Settings{Name: "demo", Node: "odd", Listen: "127.0.0.1:0"}
-	odd.Pipelines[0].Table.Commit.Rows++
 	cli.StartMember(t, odd, odd.Log.Logger(io.Discard))
 	var shard int
 	s.awaitEvents(0, func(status fanout.Status, t ingest.TableStatus) bool {

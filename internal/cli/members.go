@@ -51,12 +51,3 @@ func (r *report) memberStatus(status fanout.Status) {
 		r.notef("Cluster %s: %s", status.Cluster.Name, problem)
 	}
 }
-
-// warnUnanswered is for output that has no place for the members.
-func warnUnanswered(warn func(...any), roster *fanout.Roster) {
-	for i := 0; roster != nil && i < len(roster.Members); i++ {
-		if m := roster.Members[i]; m.Error != "" {
-			warn(plainLine("Node " + m.Name + " gave no status, so its uncommitted rows are not counted: " + m.Error))
-		}
-	}
-}

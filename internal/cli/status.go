@@ -33,8 +33,10 @@ func showStatus(g *globals, cmd *cobra.Command, hasMembers bool, asTable func(io
 		if err != nil {
 			return err
 		}
-		if !hasMembers {
-			warnUnanswered(cmd.PrintErrln, status.Cluster)
+		for _, m := range status.Unanswered() {
+			if !hasMembers {
+				cmd.PrintErrln(plainLine("Node " + m.Name + " gave no status, so its uncommitted rows are not counted: " + m.Error))
+			}
 		}
 		return format.print(cmd, asJSON(status), func(w io.Writer) error { return asTable(w, status, time.Now()) })
 	}

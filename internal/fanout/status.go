@@ -21,6 +21,14 @@ type Status struct {
 	Cluster *Roster `json:"cluster,omitempty"`
 }
 
+// Unanswered returns the members that gave no status.
+func (s Status) Unanswered() []Member {
+	if s.Cluster == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(s.Cluster.Members), func(m Member) bool { return m.Error == "" })
+}
+
 // Roster is the cluster as one node knows it.
 type Roster struct {
 	Name string `json:"name"`
