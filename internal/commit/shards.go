@@ -43,6 +43,7 @@ func Merge(ledgers []Ledger) (all Ledger) {
 			all.Fresh = l.Fresh
 		}
 		all.Letters.Shards, all.Letters.Table = append(all.Letters.Shards, l.Letters), cmp.Or(all.Letters.Table, l.Letters.Table)
+		all.Letters.Sequence += l.Letters.Sequence
 		if l.CommitID == "" {
 			continue
 		}
@@ -62,8 +63,11 @@ func Merge(ledgers []Ledger) (all Ledger) {
 		if all.Kind == cdc.Unknown {
 			all.Kind, all.Key, all.History = l.Kind, l.Key, l.History
 		}
-		if len(l.Restarts) > len(all.Restarts) {
-			all.Restarts = l.Restarts
+		for i, ms := range l.Restarts {
+			if i == len(all.Restarts) {
+				all.Restarts = append(all.Restarts, ms)
+			}
+			all.Restarts[i] = max(all.Restarts[i], ms)
 		}
 		all.LiveRows, all.OffsetSum = all.LiveRows+l.LiveRows, all.OffsetSum+l.OffsetSum
 		all.LatestMs, all.ShapedMs = max(all.LatestMs, l.LatestMs), max(all.ShapedMs, l.ShapedMs)

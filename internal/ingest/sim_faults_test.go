@@ -143,36 +143,44 @@ func (f simFeed) Take(partition int32) (source.Chunk, bool, error) {
 type simNode struct {
 	*ingest.Ingester
 	tripwire
+	holds   func(shard int) bool // Nil outside a cluster.
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 }
 
-func (s *simulation) newIngester(l lake.Catalog, log ingest.Source) *ingest.Ingester {
-	return ingest.New([]ingest.Settings{s.settings}, ingest.Deps{
+func (s *simulation) newIngester(l lake.Catalog, log ingest.Source, holds func(shard int) bool) *ingest.Ingester {
+	deps := ingest.Deps{
 		Lake: l, Dial: func() (ingest.Source, error) { return log, nil },
 		Registry: s.db.registry, MemoryBytes: 1 << 30, Log: slog.New(slog.NewTextHandler(&s.trace, nil)),
-	})
+	}
+	if holds != nil {
+		deps.Hold, deps.Node = holding(holds), fmt.Sprint("holds-1-", holds(1))
+	}
+	return ingest.New([]ingest.Settings{s.settings}, deps)
 }
 
 // observer is a process that ingests nothing and meets no fault.
 func (s *simulation) observer() *ingest.Ingester {
-	return s.newIngester(s.world.Lake(nil), s.memoryLog)
+	return s.newIngester(s.world.Lake(nil), s.memoryLog, nil)
 }
 
-func (s *simulation) boot() {
-	n := new(simNode)
+// boot starts the successor of the node.
+func (s *simulation) boot() { s.node = s.launch(s.node.holds) }
+
+func (s *simulation) launch(holds func(shard int) bool) *simNode {
+	n := &simNode{holds: holds}
 	hook := func(step, path string) error {
 		if err := n.hook(step, path); err != nil {
 			return err
 		}
 		return s.outages.hook(step, path)
 	}
-	n.Ingester = s.newIngester(s.connect(s.world, hook), simLog{s.memoryLog, &s.outages.source})
+	n.Ingester = s.newIngester(s.connect(s.world, hook), simLog{s.memoryLog, &s.outages.source}, holds)
 	n.ctx, n.cancel = context.WithCancel(s.ctx)
 	n.running.Go(func() { _ = n.Run(n.ctx) }) // A stop inside an outage fails, and rightly.
-	s.node = n
 	synctest.Wait()
+	return n
 }
 
 func (n *simNode) stop() {

@@ -2,7 +2,6 @@ package ingest_test
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -128,23 +127,25 @@ func (s *simulation) checkCommitted() (next []int64, _ error) {
 	return next, err
 }
 
-// checkHistory finds a commit that undid another. Only a rollback, which adds no snapshot, may take offsets back.
+// checkHistory finds a commit that undid another. Only a rollback, which adds no snapshot, may take offsets back,
+// and a reingest that overtakes another node.
 func (s *simulation) checkHistory() error {
-	var before []commit.Partition
+	var before commit.Ledger
 	known := map[int64]bool{}
 	for _, version := range s.world.Versions(topic) {
 		snapshot := version.CurrentSnapshot()
 		if !hasLedger(snapshot) {
 			continue
 		}
-		var ledger struct{ Shards []commit.Ledger }
-		if err := json.Unmarshal([]byte(snapshot.Summary.Properties["tarn.ledger"]), &ledger); err != nil {
+		now, err := commit.ReadLedger(&lake.State{Ledger: snapshot.Summary.Properties["tarn.ledger"]})
+		if err != nil {
 			return err
 		}
-		now := ledger.Shards[0].Partitions
-		for i := range before {
-			if !known[snapshot.SnapshotID] && now[i].Next < before[i].Next {
-				return fmt.Errorf("a commit undid another: partition %d went from offset %d back to %d", i, before[i].Next, now[i].Next)
+		for i, p := range before.Partitions {
+			shard := i % len(now.Letters.ByShard())
+			overtaken := s.peer != nil && now.Letters.ByShard()[shard].Generation != before.Letters.ByShard()[shard].Generation && now.Letters.ByShard()[shard].Generation != ""
+			if !known[snapshot.SnapshotID] && !overtaken && now.Partitions[i].Next < p.Next {
+				return fmt.Errorf("a commit undid another: partition %d went from offset %d back to %d", i, p.Next, now.Partitions[i].Next)
 			}
 		}
 		before, known[snapshot.SnapshotID] = now, true
@@ -183,17 +184,26 @@ func (s *simulation) checkHot() error {
 	if err != nil || s.db.lateSchemas || status.State != ingest.Running || len(status.Partitions) == 0 {
 		return err
 	}
-	var next []int64
+	next, rows := make([]int64, len(s.db.records)), []string{}
 	for _, p := range status.Partitions {
-		next = append(next, p.NextOffset)
+		if s.feeds(int(p.Partition)) {
+			next[p.Partition] = p.NextOffset
+		}
 	}
-	columns := slices.DeleteFunc(slices.Clone(simColumns), func(name string) bool {
-		return !slices.ContainsFunc(status.Columns, func(c ingest.Column) bool { return c.Name == name })
-	})
-	rows := s.rows(s.node.Ingester, topic, columns...)
-	for i := range rows {
-		rows[i] += strings.Repeat(" NULL", len(simColumns)-len(columns))
+	for shard := range max(s.settings.Table.Shards, 1) {
+		if !s.feeds(shard) {
+			continue
+		}
+		view, err := s.node.View(s.ctx, topic, shard)
+		if err != nil {
+			return err
+		}
+		columns := slices.DeleteFunc(slices.Clone(simColumns), func(name string) bool { return !view.Schema.HasField(name) })
+		for _, row := range s.rowsOf(view, columns...) {
+			rows = append(rows, row+strings.Repeat(" NULL", len(simColumns)-len(columns)))
+		}
 	}
+	slices.Sort(rows)
 	return sameRows("hot", rows, s.db.expected(next, nil))
 }
 

@@ -47,12 +47,23 @@ func (s *simulation) step() error {
 	if s.random.IntN(2) == 0 {
 		s.heal()
 	}
+	if s.peer != nil && s.random.IntN(2) == 0 {
+		s.node, s.peer = s.peer, s.node
+	}
 	if err := step.run(s); err != nil {
 		return err
 	}
 	synctest.Wait()
-	_, err := s.node.table()
-	return err
+	return s.checkRunning()
+}
+
+func (s *simulation) checkRunning() error {
+	for _, n := range s.nodes() {
+		if _, err := n.table(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *simulation) work() error {
@@ -84,8 +95,13 @@ func (s *simulation) crash() error {
 	s.provoke()
 	s.note("killed at %s", s.node.trip())
 	s.node.stop()
-	if s.random.IntN(4) > 0 {
+	if s.random.IntN(4) > 0 && (s.peer == nil || s.random.IntN(2) == 0) {
 		s.note("power cut")
+		if s.peer != nil { // It has the same disk.
+			s.peer.trip()
+			s.peer.stop()
+			defer func() { s.peer = s.launch(s.peer.holds) }()
+		}
 		s.world.Disk.PowerCut(s.fork())
 	}
 	_, err := s.checkCommitted()
@@ -158,12 +174,17 @@ func (s *simulation) commit() error {
 	if err != nil || commitErr != nil || s.rolledBack {
 		return err
 	}
-	for i, p := range before.Partitions {
-		if p.NextOffset > 0 && (next == nil || next[i] < p.NextOffset) {
+	for _, p := range before.Partitions {
+		if i := int(p.Partition); s.feeds(i) && p.NextOffset > 0 && (next == nil || next[i] < p.NextOffset) {
 			return fmt.Errorf("commit returned with the offsets %v, though partition %d was read up to %d", next, i, p.NextOffset)
 		}
 	}
 	return nil
+}
+
+// feeds reports whether the node holds a partition's shard.
+func (s *simulation) feeds(partition int) bool {
+	return s.node.holds == nil || s.node.holds(partition%s.settings.Table.Shards)
 }
 
 func (s *simulation) replay() {
@@ -218,20 +239,23 @@ func (s *simulation) finish() error {
 	s.outages.loseReply.Store(false)
 	s.db.registry.restore()
 	s.heal()
-	pass(30 * time.Second)
-	if _, err := s.node.table(); err != nil {
+	if pass(30 * time.Second); s.peer != nil {
+		pass(30 * time.Second) // A node that was fenced stands back.
+	}
+	if err := s.checkRunning(); err != nil {
 		return err
 	}
-	if s.db.lateSchemas {
-		ctx, cancel := context.WithTimeout(s.ctx, time.Minute)
-		defer cancel()
-		if _, err := s.node.Replay(ctx, ingest.ReplayRequest{}); err != nil {
-			return fmt.Errorf("the last replay: %w", err)
+	for _, n := range s.nodes() {
+		if s.db.lateSchemas {
+			if err := s.replayAll(n); err != nil {
+				return fmt.Errorf("the last replay: %w", err)
+			}
 		}
-		pass(2 * simInterval)
 	}
-	s.node.trip() // Nothing may depend on a clean stop.
-	s.node.stop()
+	for _, n := range s.nodes() {
+		n.trip() // Nothing may depend on a clean stop.
+		n.stop()
+	}
 	s.world.Disk.PowerCut(s.fork())
 	next, err := s.checkCommitted()
 	if err != nil {
@@ -243,4 +267,14 @@ func (s *simulation) finish() error {
 		}
 	}
 	return errors.Join(s.checkErrorsTable(), s.checkSnapshots())
+}
+
+func (s *simulation) replayAll(n *simNode) error {
+	ctx, cancel := context.WithTimeout(s.ctx, time.Minute)
+	defer cancel()
+	_, err := n.Replay(ctx, ingest.ReplayRequest{})
+	if pass(2 * simInterval); err == nil && s.peer != nil {
+		pass(4 * simInterval) // A rewrite has the other node load its shards again.
+	}
+	return err
 }

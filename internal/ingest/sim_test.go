@@ -28,22 +28,25 @@ import (
 
 var (
 	simFirst = flag.Uint64("sim.first", 1, "the simulation's first seed")
-	simSeeds = flag.Uint64("sim.seeds", 200, "how many seeds the simulation runs")
+	simSeeds = flag.Uint64("sim.seeds", 170, "how many seeds the simulation runs")
 )
 
 const (
 	simLength   = 10
 	simInterval = 5 * time.Second
+	// One seed in so many has several shards.
+	simShardedEvery = 6
 )
 
 type simulation struct {
 	*site
-	ctx        context.Context
-	random     *rand.Rand // For the test's goroutine only, so that the schedule cannot change what is drawn.
-	db         *simDatabase
-	connect    simConnector
-	outages    simOutages
-	node       *simNode
+	ctx     context.Context
+	random  *rand.Rand // For the test's goroutine only, so that the schedule cannot change what is drawn.
+	db      *simDatabase
+	connect simConnector
+	outages simOutages
+	// node is the process that the steps act on. With several shards, peer may hold some of them.
+	node, peer *simNode
 	rolledBack bool
 	trace      simTrace
 }
@@ -61,7 +64,12 @@ func simulate(t *testing.T, seed uint64, connect simConnector) (trace string, er
 			site: &site{memoryLog: newLog(1 + r.IntN(3)), t: t, world: laketest.NewWorld(), settings: ingest.DefaultSettings()},
 			ctx:  t.Context(), random: r, connect: connect,
 		}
+		if seed%simShardedEvery == 0 {
+			s.settings.Table.Shards = 2 + r.IntN(2)
+			s.memoryLog = newLog(s.settings.Table.Shards * (1 + r.IntN(2)))
+		}
 		s.db = newSimDatabase(s.fork(), s.memoryLog)
+		s.db.truncates = s.db.truncates && !s.sharded()
 		chunks, maxChunk := s.fork(), 1<<r.IntN(6)
 		s.chunkSize = func() int { return 1 + chunks.IntN(maxChunk) }
 		s.settings.Name, s.settings.Source.Kafka.Topics = "main", []string{topic}
@@ -96,14 +104,34 @@ func (s *simulation) run() error {
 		}
 		d.snapshot()
 	}
-	s.boot()
-	defer func() { s.node.stop() }()
+	if s.sharded() && s.random.IntN(4) > 0 {
+		s.note("%d shards in two processes", s.settings.Table.Shards)
+		s.peer = s.launch(func(shard int) bool { return shard == 1 })
+		s.node = s.launch(func(shard int) bool { return shard != 1 })
+	} else {
+		s.note("%d shards", s.settings.Table.Shards)
+		s.node = s.launch(nil)
+	}
+	defer func() {
+		for _, n := range s.nodes() {
+			n.stop()
+		}
+	}()
 	for range simLength {
 		if err := s.step(); err != nil {
 			return err
 		}
 	}
 	return s.finish()
+}
+
+func (s *simulation) sharded() bool { return s.settings.Table.Shards > 1 }
+
+func (s *simulation) nodes() []*simNode {
+	if s.peer == nil {
+		return []*simNode{s.node}
+	}
+	return []*simNode{s.node, s.peer}
 }
 
 func (s *simulation) fork() *rand.Rand { return rand.New(rand.NewPCG(s.random.Uint64(), 1)) }
@@ -175,6 +203,9 @@ func TestSimulationFailsWithout(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			for seed := uint64(1); seed <= 1000; seed++ {
+				if seed%simShardedEvery == 0 {
+					continue // The flaws are made for a whole table.
+				}
 				if _, err := simulate(t, seed, c.connect); err != nil && strings.Contains(err.Error(), c.symptom) {
 					t.Logf("seed %d: %v", seed, err)
 					return

@@ -36,7 +36,9 @@ func (v *verifier) readFiles(ctx context.Context) (comparable bool, _ error) {
 		if err := scan.read(ctx, f); err != nil {
 			return false, err
 		}
-		offsetSum += scan.offsetSum
+		if offsetSum += scan.offsetSum; scan.misplaced > 0 {
+			v.report.problemf("the file %s has %d rows whose %s is not that of their partition", f.Name(), scan.misplaced, cdc.ShardColumn)
+		}
 	}
 	// This needs no source, so it also covers the rows in gaps.
 	if ledger := &v.Ledger; v.report.Rows != ledger.LiveRows {
@@ -53,6 +55,7 @@ type fileScan struct {
 	deleted   record.RowSet
 	taken     int // Rows so far, which another attempt passes over.
 	offsetSum int64
+	misplaced int // Live rows that are not in their partition's shard.
 	buffer    []byte
 }
 
@@ -88,12 +91,17 @@ func (s *fileScan) take(arrays []arrow.Array, first int) error {
 		side.Fields, side.Arrays = append(side.Fields, f), append(side.Arrays, arrays[i])
 	}
 	rows, stamps, before := s.layout.rows(user, meta, encoding{}, nil), stampsOf(meta), s.taken
+	count := len(s.Ledger.Letters.ByShard())
+	shards, _ := meta.Get(cdc.ShardColumn).(*array.Int32)
 	for ; s.taken < first+arrays[0].Len(); s.taken++ {
 		row := s.taken - first
 		c, from := stamps.at(row), liveRow
 		if !s.deleted.Has(s.taken) {
 			s.report.Rows++
 			s.offsetSum += c.Offset
+			if count > 1 && (shards == nil || shards.IsNull(row) || shards.Value(row) != c.Partition%int32(count)) {
+				s.misplaced++
+			}
 		} else if from = deletedRow; !s.layout.upserted() || s.Ledger.Kind == cdc.Changes && !c.deletes() {
 			continue // Only a delete's own row says anything. Among plain records, any deleted row may be one.
 		}

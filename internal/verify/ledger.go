@@ -5,8 +5,21 @@ import (
 	"context"
 	"slices"
 
+	"github.com/tarnstream/tarn/internal/commit"
 	"github.com/tarnstream/tarn/internal/deadletter"
 )
+
+// checkShards reports whether all the table's shards are in one log, as the comparison takes them to be.
+func (v *verifier) checkShards() bool {
+	ledgers, _ := commit.ReadLedgers(v.Table.State()) // They have been read before.
+	for _, l := range ledgers {
+		if l.CommitID != "" && l.TopicID != v.Ledger.TopicID {
+			v.report.problemf("no row was compared: the topic was created again, and only some of the table's shards have been reset to it; run tarn offsets reset again")
+			return false
+		}
+	}
+	return true
+}
 
 // readLetters notes the offsets that the table is known to lack.
 func (v *verifier) readLetters(ctx context.Context) error {

@@ -110,6 +110,9 @@ func (v *verifier) run(ctx context.Context) (err error) {
 		}
 		return nil
 	}
+	if !v.checkShards() {
+		return nil
+	}
 	v.rules = newRules(v.Settings.Table.Order, v.Ledger.Restarts)
 	if v.layout, err = newLayout(v.Table.State().Schema, v.Ledger.Key, v.Ledger.History, v.rules); err != nil {
 		v.report.problemf("%v", err)
