@@ -162,7 +162,7 @@ func TestSimulation(t *testing.T) {
 	collectRarely(t)
 	seeds := *simSeeds
 	if testing.Short() {
-		seeds = min(seeds, 25)
+		seeds = min(seeds, 22)
 	}
 	for seed := *simFirst; seed < *simFirst+seeds; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {

@@ -30,20 +30,27 @@ func CommittedAs(ctx context.Context, t lake.Table, of lake.Shard) (*View, error
 	if err != nil {
 		return nil, err
 	}
-	partitions, _ := s.schema.FieldsByName(cdc.PartitionColumn)
-	err = s.scan(ctx, t, partitions, func(g *segment, first int, c cdc.Columns) error {
-		partitions := c.Arrays[0].(*array.Int32)
-		for i, partition := range partitions.Int32Values() {
-			if partitions.IsNull(i) || partition < 0 { // Another engine's row.
-				partition = 0
+	fields, _ := s.schema.FieldsByName(cdc.PartitionColumn)
+	for _, g := range s.files {
+		row := 0
+		err := t.Read(ctx, g.file, fields, func(arrays []arrow.Array) error {
+			partitions, _ := arrays[0].(*array.Int32)
+			for i := range arrays[0].Len() {
+				partition := 0 // Of another engine's row.
+				if partitions != nil && partitions.IsValid(i) {
+					partition = max(int(partitions.Value(i)), 0)
+				}
+				if row++; !of.Owns(partition) {
+					g.deleted.Add(row - 1)
+				}
 			}
-			if !of.Owns(int(partition)) {
-				g.deleted.Add(first + i)
-			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
 		}
-		return nil
-	})
-	return s.View(t), err
+	}
+	return s.View(t), nil
 }
 
 // Settings says how a shard treats changes.
