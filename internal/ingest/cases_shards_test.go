@@ -27,8 +27,8 @@ import (
 
 // One table, written by the shards of several processes.
 
-// holding is a cluster that gives a node some shards for good.
-func holding(holds func(shard int) bool) func(context.Context, string, string) (context.Context, func(), error) {
+// holdsForGood is a cluster that gives a node some shards for good.
+func holdsForGood(holds func(shard int) bool) func(context.Context, string, string) (context.Context, func(), error) {
 	return func(ctx context.Context, name, _ string) (context.Context, func(), error) {
 		for shard := range 64 {
 			if name == table.Unit(topic, shard) && holds(shard) {
@@ -59,7 +59,7 @@ func (s *site) startOwner(shard int, hook laketest.Hook) *shardOwner {
 	o := &shardOwner{process: &process{cancel: cancel, done: make(chan struct{})}}
 	o.Ingester = ingest.New([]ingest.Settings{s.settings}, ingest.Deps{
 		Lake: s.world.Lake(hook), Dial: func() (ingest.Source, error) { return s.memoryLog, nil }, MemoryBytes: 1 << 30,
-		Log: slog.New(slog.NewTextHandler(&o.trace, nil)), Hold: holding(func(i int) bool { return i == shard }), Node: fmt.Sprint("n", shard),
+		Log: slog.New(slog.NewTextHandler(&o.trace, nil)), Hold: holdsForGood(func(i int) bool { return i == shard }), Node: fmt.Sprint("n", shard),
 	})
 	go func() {
 		defer close(o.done)
@@ -127,19 +127,19 @@ func TestShardsShareATableWithoutRebuilding(t *testing.T) {
 		s.expectRebuilds(a, 0)
 		s.expectRebuilds(b, 0)
 		if spec := s.metadata().PartitionSpec(); spec.NumFields() != 1 || spec.Field(0).Name != "_shard_identity" {
-			t.Errorf("the spec is %s", spec)
+			s.t.Errorf("the spec is %s", spec)
 		}
 		then, err := a.ViewAt(s.t.Context(), topic, first)
 		s.must(err)
 		if got := s.rowsOf(then, "id"); len(got) != 4 {
-			t.Errorf("the first commits hold %q", got)
+			s.t.Errorf("the first commits hold %q", got)
 		}
 
 		// Another node's shard is served as committed, and only its own commits make a new view.
 		view := s.expectShard(a.Ingester, 1, "id v", "1 e")
 		s.commit(a.process, event("c", 4, "f", lsn(8)))
 		if again := s.expectShard(a.Ingester, 1, "id v", "1 e"); view.Index != nil || !view.Committed || &again.Files[0] != &view.Files[0] {
-			t.Errorf("the views are %+v and %+v", view, again)
+			s.t.Errorf("the views are %+v and %+v", view, again)
 		}
 
 		// A tombstone stays in its shard.
@@ -156,7 +156,7 @@ func TestOneShardHasNoShardColumn(t *testing.T) {
 		s.must(s.once())
 		state, spec := s.stored().State(), s.metadata().PartitionSpec()
 		if state.Schema.HasField("_shard") || !spec.IsUnpartitioned() || strings.Contains(state.Ledger, `"shard"`) {
-			t.Errorf("%s\n%s", state.Schema, state.Ledger)
+			s.t.Errorf("%s\n%s", state.Schema, state.Ledger)
 		}
 		s.expect(s.committed(), "_shard_", "7")
 	})
@@ -238,7 +238,7 @@ func TestARewriteCatchesUpWithAnotherShard(t *testing.T) {
 		pass(2 * time.Minute)
 		s.expect(s.committed(), "_shard id", "0 1", "0 s", "1 2", "1 3")
 		if n := a.logged("rewriting the table"); n != 1 || race.Load() {
-			t.Errorf("%d rewrites", n)
+			s.t.Errorf("%d rewrites", n)
 		}
 	})
 }
@@ -267,7 +267,7 @@ func TestAShardsZombieIsFenced(t *testing.T) {
 		s.commit(b.process, message{partition: 1, value: `{"n":1}`})
 		s.commit(a.process, message{value: `{"n":0}`})
 		if _, err := zombie.Commit(s.t.Context(), nil); !errors.Is(err, commit.ErrChanged) {
-			t.Errorf("the zombie's commit gave %v", err)
+			s.t.Errorf("the zombie's commit gave %v", err)
 		}
 		s.expect(s.committed(), "n", "0", "1")
 	})
@@ -292,7 +292,7 @@ func TestFilesThatMayHaveBeenSweptAreNotCommitted(t *testing.T) {
 		stuck.Store(false)
 		pass(20 * time.Minute)
 		if s.compact(a.process); s.status(a.Ingester).Upkeep.FilesDeleted == 0 {
-			t.Fatal("the stuck commit's file was not swept")
+			s.t.Fatal("the stuck commit's file was not swept")
 		}
 		pass(3 * time.Hour)
 		s.expect(s.committed(), "n", "0", "1")
@@ -313,11 +313,11 @@ func TestOnlyTheFirstShardExpiresSnapshots(t *testing.T) {
 		a := s.startOwner(0, nil)
 		// Another node may just have begun to read an old snapshot.
 		if result := s.compact(a.process); before < 7 || s.stored().State().Snapshots != 2 || result.FilesDeleted > 0 {
-			t.Errorf("%d snapshots became %d: %+v", before, s.stored().State().Snapshots, result)
+			s.t.Errorf("%d snapshots became %d: %+v", before, s.stored().State().Snapshots, result)
 		}
 		pass(11 * time.Minute)
 		if s.status(a.Ingester).Upkeep.FilesDeleted == 0 {
-			t.Error("no file was deleted after the grace")
+			s.t.Error("no file was deleted after the grace")
 		}
 		s.commit(b.process, message{partition: 1, value: `{"n":6}`})
 		s.expect(s.committed(), "n", "0", "1", "2", "3", "4", "5", "6")
@@ -344,7 +344,7 @@ func TestAnotherShardsCommitHidesNothingThatAnEngineDid(t *testing.T) {
 			}
 			s.commit(b.process, message{partition: 1, value: `{"n":3}`})
 			if rows := s.shardLedgers()[1].LiveRows; rows != 2 || strings.Contains(s.stored().State().Ledger, "doubts") {
-				t.Errorf("the ledger counts %d rows: %s", rows, s.stored().State().Ledger)
+				s.t.Errorf("the ledger counts %d rows: %s", rows, s.stored().State().Ledger)
 			}
 		})
 	}
@@ -371,7 +371,7 @@ func TestAFileOfNoShardStopsTheTable(t *testing.T) {
 			s.must(err)
 			p := s.start(nil)
 			if status := s.status(p.Ingester); (status.Error == "") != (want == "") || !strings.Contains(status.Error, want) {
-				t.Errorf("got %q, want %q", status.Error, want)
+				s.t.Errorf("got %q, want %q", status.Error, want)
 			}
 			s.expectShard(p.Ingester, 0, "n", "0")
 			s.expectShard(p.Ingester, 1, "n", "1")
@@ -406,11 +406,11 @@ func TestEachShardHasItsOwnLettersAndResets(t *testing.T) {
 		s.expectOpen("0 1", "1 1", "2 1", "3 1")
 		results, err := b.Replay(s.t.Context(), ingest.ReplayRequest{})
 		if len(results) != 1 || results[0].Matched != 2 {
-			t.Errorf("%+v, %v", results, err)
+			s.t.Errorf("%+v, %v", results, err)
 		}
 		for _, o := range []*shardOwner{a, b} {
 			if _, err := o.Reset(s.t.Context(), ingest.ResetRequest{Table: topic, To: "0:0,1:9"}); !errors.Is(err, ingest.ErrRefused) {
-				t.Errorf("an offset beyond the end gave %v", err)
+				s.t.Errorf("an offset beyond the end gave %v", err)
 			}
 			_, err := o.Pause(s.t.Context(), nil)
 			s.must(err)
@@ -419,12 +419,15 @@ func TestEachShardHasItsOwnLettersAndResets(t *testing.T) {
 		s.expectOpen("0 1", "1 1", "2 1")
 		s.expect(s.committed(), "_source_partition", "0", "1", "2")
 		if ledgers := s.shardLedgers(); len(ledgers[0].Resets) != 0 || len(ledgers[1].Resets) != 1 {
-			t.Errorf("%+v", ledgers)
+			s.t.Errorf("%+v", ledgers)
 		}
-		s.reset(a.process, "earliest")
-		s.reset(b.process, "earliest")
+		for _, o := range []*shardOwner{a, b} {
+			_, err := o.Reset(s.t.Context(), ingest.ResetRequest{Table: topic, To: "earliest"})
+			s.must(err)
+			pass(time.Second)
+		}
 		if resets := commit.Merge(s.shardLedgers()).Resets; len(resets) != 2 || len(resets[1].Moves) != 3 {
-			t.Errorf("%+v", resets)
+			s.t.Errorf("%+v", resets)
 		}
 		s.expectOpen()
 	})
@@ -444,9 +447,12 @@ func TestAReingestChangesTheNumberOfShards(t *testing.T) {
 			s.expectShard(owners[1].Ingester, 0, "id", map[int][]string{4: {"0"}, 2: {"0", "2"}, 1: {"0", "1", "2", "3"}}[shards]...)
 			result, err := owners[1].Reingest(s.t.Context(), ingest.ReingestRequest{Table: topic})
 			s.must(err)
+			if key := s.metadata().CurrentSchema().IdentifierFieldIDs; len(key) != 1 {
+				s.t.Errorf("the new table's identifier fields are %v", key)
+			}
 			pass(5 * time.Second) // The other node finds out by itself.
 			if status := s.status(owners[0].Ingester); result.Rows != 4 || len(s.shardLedgers()) != shards || status.State != ingest.Running {
-				t.Fatalf("%+v, %s %s", result, status.State, status.Error)
+				s.t.Fatalf("%+v, %s %s", result, status.State, status.Error)
 			}
 			s.must(errors.Join(owners[0].stop(), owners[1].stop(), s.once()))
 			s.expect(s.committed(), "id", "0", "1", "2", "3")
@@ -454,7 +460,7 @@ func TestAReingestChangesTheNumberOfShards(t *testing.T) {
 			snapshots = append(snapshots, s.metadata().CurrentSnapshot().SnapshotID)
 		}
 		if spec := s.metadata().PartitionSpec(); record.Named(s.stored().State().Schema.Fields(), "_shard") >= 0 || !spec.IsUnpartitioned() {
-			t.Errorf("one shard is left with %s", spec)
+			s.t.Errorf("one shard is left with %s", spec)
 		}
 		s.rollBack(snapshots[2])
 		s.settings.Table.Shards = 2

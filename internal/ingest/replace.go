@@ -77,7 +77,7 @@ func (b *built) load(ctx context.Context, staging []*tableRun) error {
 	for _, t := range staging {
 		w := t.writer.Load()
 		ledger := w.ledger.Clone()
-		ledger.Memo = w.shard.Memo()
+		ledger.Memo, ledger.CommitID = w.shard.Memo(), w.committed.CommitID
 		b.ledgers = append(b.ledgers, ledger)
 	}
 	if len(staging) == 1 {

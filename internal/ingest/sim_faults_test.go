@@ -155,7 +155,7 @@ func (s *simulation) newIngester(l lake.Catalog, log ingest.Source, holds func(s
 		Registry: s.db.registry, MemoryBytes: 1 << 30, Log: slog.New(slog.NewTextHandler(&s.trace, nil)),
 	}
 	if holds != nil {
-		deps.Hold, deps.Node = holding(holds), fmt.Sprint("holds-1-", holds(1))
+		deps.Hold, deps.Node = holdsForGood(holds), fmt.Sprint("holds-1-", holds(1))
 	}
 	return ingest.New([]ingest.Settings{s.settings}, deps)
 }
