@@ -2,6 +2,7 @@ package commit_test
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -45,8 +46,8 @@ func (w *writer) run(ctx context.Context, done func() bool) error {
 	return err
 }
 
-// race runs a writer for each shard until all have made some commits. Each process has its catalog's latency. It counts the tries.
-func race(t *testing.T, shards, commits int, latencies ...time.Duration) (writers []*writer, tries int) {
+// race runs a writer for each shard until all have made two commits. Each process has its catalog's latency. It counts the tries.
+func race(t *testing.T, shards int, latencies ...time.Duration) (writers []*writer, tries int) {
 	world := laketest.NewWorld()
 	var tried, unfinished atomic.Int64
 	var processes []lake.Catalog
@@ -70,7 +71,7 @@ func race(t *testing.T, shards, commits int, latencies ...time.Duration) (writer
 		running.Go(func() {
 			defer finish()
 			err := w.run(t.Context(), func() bool {
-				if w.commits >= commits {
+				if w.commits >= 2 {
 					finish()
 				}
 				return unfinished.Load() == 0
@@ -87,8 +88,8 @@ func race(t *testing.T, shards, commits int, latencies ...time.Duration) (writer
 		t.Fatal(err)
 	}
 	all, err := commit.ReadLedger(table.State())
-	if err != nil {
-		t.Fatal(err)
+	if count, _ := commit.ShardCount(table.State()); err != nil || count != shards {
+		t.Fatal(count, err)
 	}
 	for i, w := range writers {
 		if all.Partitions[i].Next != int64(w.commits) || w.writes != w.commits {
@@ -96,6 +97,13 @@ func race(t *testing.T, shards, commits int, latencies ...time.Duration) (writer
 		}
 	}
 	return writers, int(tried.Load())
+}
+
+func many() int {
+	if testing.Short() {
+		return 6
+	}
+	return 16
 }
 
 func total(writers []*writer) (commits int, longest time.Duration) {
@@ -107,8 +115,8 @@ func total(writers []*writer) (commits int, longest time.Duration) {
 
 func TestShardsOfOneProcessTakeTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		writers, tries := race(t, 16, 2, 5*time.Millisecond)
-		if commits, _ := total(writers); tries != commits || commits > 16*4 {
+		writers, tries := race(t, many(), 5*time.Millisecond)
+		if commits, _ := total(writers); tries != commits || commits > 4*many() {
 			t.Errorf("%d commits took %d tries", commits, tries)
 		}
 	})
@@ -120,12 +128,12 @@ func TestShardsOfManyProcessesDoNotStarve(t *testing.T) {
 		shards    int
 		latencies []time.Duration
 	}{
-		"alike":       {16, []time.Duration{5 * ms, 5 * ms, 5 * ms, 5 * ms, 5 * ms, 5 * ms, 5 * ms, 5 * ms}},
+		"alike":       {many(), []time.Duration{5 * ms, 5 * ms, 5 * ms, 5 * ms, 5 * ms, 5 * ms, 5 * ms, 5 * ms}},
 		"one is slow": {4, []time.Duration{5 * ms, 5 * ms, 5 * ms, 15 * ms}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				writers, tries := race(t, c.shards, 2, c.latencies...)
+				writers, tries := race(t, c.shards, c.latencies...)
 				commits, longest := total(writers)
 				t.Logf("%d commits, %d tries, the longest %s", commits, tries, longest)
 				if tries > 5*commits || longest > 5*time.Second {
@@ -133,5 +141,32 @@ func TestShardsOfManyProcessesDoNotStarve(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+// Each Beside gives a new table another location, as some catalogs do.
+func TestAShardKeepsNoFileOutsideATableThatAnotherCreated(t *testing.T) {
+	must := func(table lake.Table, err error) lake.Table {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return table
+	}
+	ctx := t.Context()
+	old := must(laketest.NewWorld().Lake(nil).Load(ctx, "old"))
+	var commits []*commit.Commit
+	for i := range 2 {
+		shard := must(commit.Shard(must(old.Beside(ctx, "t")), i, 2))
+		commits = append(commits, commit.New(shard, commit.Ledger{Shard: lake.Shard{Index: i, Count: 2}}, func(ctx context.Context, base lake.Table, _ *commit.Ledger) (lake.Change, error) {
+			file, err := base.WriteData(ctx, schema, lake.Partition{}, func(add func([]arrow.Array) error) error {
+				return add([]arrow.Array{record.FromValues(record.Int, []int32{int32(i)})})
+			})
+			return lake.Change{Schema: schema, Add: []lake.File{file}}, err
+		}))
+	}
+	must(commits[0].Attempt(ctx))
+	if _, err := commits[1].Attempt(ctx); !errors.Is(err, commit.ErrChanged) || !errors.Is(err, lake.ErrMisplaced) {
+		t.Errorf("got %v", err)
 	}
 }
