@@ -36,6 +36,8 @@ type fixture struct {
 
 	mu    sync.Mutex
 	views map[string]*table.View
+	// moreShards is how many shards each table has beyond its first, all with the same view.
+	moreShards int
 	// opened, if it is set, hears of a query that opens a table.
 	opened chan<- struct{}
 }
@@ -72,7 +74,11 @@ func (f *fixture) Names(context.Context) ([]string, error) {
 	return slices.Collect(maps.Keys(f.views)), nil
 }
 
-func (f *fixture) Shards(context.Context, string) (int, error) { return 1, nil }
+func (f *fixture) Shards(context.Context, string) (int, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return 1 + f.moreShards, nil
+}
 
 func (f *fixture) View(_ context.Context, name string, _ int) (*table.View, error) {
 	f.mu.Lock()

@@ -37,6 +37,7 @@ func TestThreeNodesAnswerAsOne(t *testing.T) {
 		{"SELECT s FROM t WHERE id BETWEEN 450 AND 850 ORDER BY id DESC LIMIT 3", Staged, nil},
 		{"SELECT sum(id), count(*) FROM t WHERE id < 0", Staged, nil},
 		{"SELECT max(s) FROM t WHERE id > $1 AND s <> $2", Staged, []Param{{Type: "BIGINT", Text: "700"}, {Text: "s-999"}}},
+		{"SELECT sum(id) FROM t WHERE to_timestamp(id // 5000 * 1e10) > now() - INTERVAL 1 HOUR AND current_date > $1 OR id = 5", Staged, []Param{{Text: "2020-01-01"}}},
 		{"SELECT median(id) FROM t WHERE s IN ($1, 's-5001', 'it''s')", Fallback, []Param{{Text: "s-805"}}},
 		{"SELECT count(*), sum(b.id) FROM t a JOIN t b ON a.id = b.id + 400", Fallback, nil},
 		{"SELECT t.s, n FROM t JOIN u USING (id) WHERE n > (SELECT min(id) FROM t) ORDER BY n", Fallback, nil},

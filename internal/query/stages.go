@@ -22,6 +22,10 @@ func (d *dispatch) split(session *duck.Session, s *statement, whole stage.Statem
 	if !d.remote() || len(d.relations) != 1 || len(d.keys) > 0 || len(s.system) > 0 || whole.Columns == nil {
 		return nil, nil
 	}
+	var err error
+	if whole.SQL, err = withFixedClock(session, whole.SQL, d.relations[0]); err != nil {
+		return nil, err
+	}
 	stages, ok := stage.Split(session, whole)
 	if !ok {
 		return nil, nil
