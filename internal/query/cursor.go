@@ -24,7 +24,7 @@ type Cursor struct {
 	ctx, callerCtx      context.Context
 	request             Request
 	user                string
-	since               time.Time
+	since, deadline     time.Time
 	stats               Stats
 	ticket              *ticket
 	heldBytes, maxBytes int64
@@ -55,7 +55,7 @@ func (c *Cursor) StartOver(err error) (*Cursor, error) {
 		return nil, err
 	}
 	c.Close()
-	return (&Cursor{engine: c.engine, ctx: c.callerCtx, since: c.since}).begin(c.request, cause)
+	return (&Cursor{engine: c.engine, ctx: c.callerCtx, since: c.since, deadline: c.deadline}).begin(c.request, cause)
 }
 
 func (c *Cursor) begin(r Request, after *setback) (*Cursor, error) {
@@ -170,8 +170,11 @@ func (c *Cursor) admit(r Request) (*duck.DB, error) {
 	if limit := r.Variables.Timeout; limit > 0 && limit < timeout {
 		timeout, setting = limit, "timeoutMs"
 	}
+	if c.deadline.IsZero() {
+		c.deadline = time.Now().Add(timeout)
+	}
 	ctx, cancel := context.WithCancelCause(c.ctx)
-	ctx, stopTimer := context.WithDeadlineCause(ctx, c.since.Add(timeout), errorf(Timeout, "the query did not finish in %v; narrow it or raise %s", timeout, setting))
+	ctx, stopTimer := context.WithDeadlineCause(ctx, c.deadline, errorf(Timeout, "the query did not finish in %v; narrow it or raise %s", timeout, setting))
 	unwatch := context.AfterFunc(e.closing, func() { cancel(nil) })
 	c.ctx, c.closers = ctx, []func(){e.running.Done, func() { cancel(nil); stopTimer(); unwatch() }}
 
