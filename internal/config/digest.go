@@ -3,6 +3,7 @@ package config
 import (
 	"crypto/hmac"
 	"crypto/sha256"
+	"encoding"
 	"fmt"
 	"reflect"
 	"slices"
@@ -76,5 +77,10 @@ func settingLines(lines []string, path string, v reflect.Value) []string {
 	if v.Type() == reflect.TypeFor[unit.Path]() {
 		return append(lines, fmt.Sprintf("%s=%t", path, !v.IsZero()))
 	}
-	return append(lines, fmt.Sprintf("%s=%v", path, v.Interface()))
+	value := v.Interface()
+	if spelt, ok := value.(encoding.TextMarshaler); ok {
+		text, _ := spelt.MarshalText() // It was read from text.
+		value = string(text)
+	}
+	return append(lines, fmt.Sprintf("%s=%v", path, value))
 }
