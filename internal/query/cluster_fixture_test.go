@@ -33,6 +33,8 @@ type cluster struct {
 	tables map[string][]*table.View
 	// unlisted tables have no commit, so only their owners know them.
 	unlisted map[string]bool
+	// unowned tables are read where the query is, as dead letters are. It is set before any query.
+	unowned  map[string]bool
 	jsonOnly bool
 }
 
@@ -48,6 +50,8 @@ type node struct {
 	// These are under the cluster's mu.
 	calls   map[string]int
 	catchUp func(context.Context) error
+	// stored may delay, refuse or change the view of a shard that the node does not own.
+	stored func(context.Context, *table.View) error
 	// meddle sees each message that the node receives or is about to send. Its error ends the call.
 	meddle func(ctx context.Context, message any) error
 }
@@ -159,16 +163,19 @@ func (n *node) Shards(_ context.Context, name string) (count int, _ error) {
 	return count, nil
 }
 
-func (n *node) View(_ context.Context, name string, shard int) (*table.View, error) {
+func (n *node) View(ctx context.Context, name string, shard int) (*table.View, error) {
 	n.c.mu.Lock()
-	defer n.c.mu.Unlock()
-	v := *n.c.tables[name][shard]
+	v, unlisted, stored := *n.c.tables[name][shard], n.c.unlisted[name], n.stored
+	n.c.mu.Unlock()
 	if shard%len(n.c.nodes) == n.index {
 		return &v, nil
-	} else if n.c.unlisted[name] {
+	} else if unlisted {
 		return nil, errors.New("it is not in the catalog")
 	}
 	v.Hot, v.Index, v.Committed, v.FreshAsOf = nil, nil, true, committedAt
+	if stored != nil {
+		return &v, stored(ctx, &v)
+	}
 	return &v, nil
 }
 
@@ -201,7 +208,7 @@ func (m members) Names() (names []string) {
 }
 
 func (m members) Owner(unit string) (string, bool) {
-	return m.c.nodes[int(unit[len(unit)-1]-'0')%len(m.c.nodes)].name, true
+	return m.c.nodes[int(unit[len(unit)-1]-'0')%len(m.c.nodes)].name, !m.c.unowned[unit[:len(unit)-2]]
 }
 
 func (m members) AllRead(word string) (all bool) {

@@ -122,7 +122,7 @@ func New(tables Tables, o Options) *Engine {
 	if o.Members != nil {
 		e.peers = &peers{Members: o.Members, patience: positiveOr(o.Patience, defaultPatience), doubted: map[string]time.Time{}}
 		e.server, e.stages, e.leases.held = &server{Engine: e, decode: wire.Decode}, map[*ticket]struct{}{}, map[string]*lease{}
-		e.listings.kept, e.listings.lakes = map[listingKey]*keptListing{}, map[string]keptLake{}
+		e.listings.kept, e.listings.lakes, e.listings.loads = map[listingKey]*keptListing{}, map[string]keptLake{}, map[string]*lakeLoad{}
 	}
 	e.largeParse = make(chan struct{}, 1)
 	e.resultBytes = positiveOr(o.MemoryBytes/4, 4*int64(o.MaxResultSize))

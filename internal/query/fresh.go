@@ -51,7 +51,42 @@ type wait struct {
 	tables []string
 }
 
-// await has every member catch up, after a pause.
+// feeders returns whether this node is to catch up with some tables, and which others are. If each shard has an owner, those
+// are all: another member may lack the pipeline, and would refuse. Otherwise any may be about to find the topic.
+func (p *pinned) feeders(ctx context.Context, tables []string) (here bool, others []string) {
+	peers := p.engine.peers
+	if peers == nil {
+		return true, nil
+	}
+	owners := p.engine.owners(ctx, tables)
+	feeds := func(member string) bool { return owners == nil || slices.Contains(owners, member) }
+	return feeds(peers.Self()), slices.DeleteFunc(peers.trusted(), func(member string) bool {
+		return member == peers.Self() || member == p.without || !feeds(member)
+	})
+}
+
+// owners returns nil unless it knows the owner of every shard.
+func (e *Engine) owners(ctx context.Context, tables []string) (owners []string) {
+	for _, name := range tables {
+		if isGlob(name) {
+			return nil
+		}
+		count, err := e.tables.Shards(ctx, name)
+		if err != nil {
+			return nil
+		}
+		for i := range count {
+			owner, ok := e.peers.Owner(table.Unit(name, i))
+			if !ok {
+				return nil
+			}
+			owners = append(owners, owner)
+		}
+	}
+	return owners
+}
+
+// await has the members that feed some tables catch up, after a pause.
 func (p *pinned) await(ctx context.Context, r Request, waits []wait, pause time.Duration) error {
 	e := p.engine
 	if err := e.stepAside(p.ticket); err != nil {
@@ -64,15 +99,14 @@ func (p *pinned) await(ctx context.Context, r Request, waits []wait, pause time.
 			return ctx.Err()
 		}
 	}
-	var others []string
-	if e.peers != nil {
-		others = slices.DeleteFunc(e.peers.trusted(), func(member string) bool { return member == e.peers.Self() || member == p.without })
-	}
 	var mu sync.Mutex
 	latest := map[string]time.Time{}
 	all, each := errgroup.WithContext(ctx)
 	for _, w := range waits {
-		all.Go(func() error { return lagError(each, r, w, e.tables.CatchUp(each, w.tables)) })
+		here, others := p.feeders(ctx, w.tables)
+		if here {
+			all.Go(func() error { return lagError(each, r, w, e.tables.CatchUp(each, w.tables)) })
+		}
 		for _, member := range others {
 			all.Go(func() error {
 				began, err := e.catchUpAt(each, member, w.tables)
@@ -164,7 +198,7 @@ func (p *pinned) openPresent(ctx context.Context, r Request, sources []*source) 
 		var waits []wait
 		var stale *shard
 		for _, s := range sources {
-			if i := slices.IndexFunc(s.shards, p.lags); i >= 0 {
+			if i := slices.IndexFunc(s.shards, func(sh *shard) bool { return p.lags(s, sh) }); i >= 0 {
 				waits, stale = append(waits, wait{s.shown, []string{s.name}}), s.shards[i]
 			}
 		}
@@ -188,7 +222,16 @@ func (p *pinned) openPresent(ctx context.Context, r Request, sources []*source) 
 }
 
 // lags reports whether a shard may lack a row that its source had when the query came. It compares no two nodes' clocks for a live shard.
-func (p *pinned) lags(sh *shard) bool {
+func (p *pinned) lags(s *source, sh *shard) bool {
+	if e := p.engine; e.peers != nil && !sh.view.Committed && e.options.Reserved != nil && e.options.Reserved(s.name) {
+		// Dead letters have no owner, and no one node knows how fresh they are: each commits those of its own shards.
+		if _, owned := e.peers.Owner(table.Unit(s.name, sh.index)); !owned {
+			return slices.ContainsFunc(e.peers.Names(), func(member string) bool {
+				_, asked := p.caughtUp[member]
+				return !asked && member != e.peers.Self()
+			})
+		}
+	}
 	if sh.remote == nil {
 		return sh.view.FreshAsOf.Before(p.since)
 	}

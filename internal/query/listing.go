@@ -1,7 +1,6 @@
 package query
 
 import (
-	"context"
 	"encoding/hex"
 	"fmt"
 	"maps"
@@ -19,12 +18,8 @@ import (
 	"github.com/tarnstream/tarn/internal/table"
 )
 
-const (
-	// listingIdle is how long a listing that no query uses is kept.
-	listingIdle = 10 * time.Minute
-	// lakeAge is how long one version of a table serves to fetch and prune the files of all.
-	lakeAge = time.Minute
-)
+// listingIdle is how long a listing that no query uses is kept.
+const listingIdle = 10 * time.Minute
 
 // listing is what changes about a shard only with its files and columns. It never changes itself.
 type listing struct {
@@ -78,16 +73,12 @@ type keptListing struct {
 	usedAt time.Time
 }
 
-type keptLake struct {
-	lake.Files
-	at time.Time
-}
-
 // listings keeps the last listing of each shard, whether it was made here or sent.
 type listings struct {
 	mu      sync.Mutex
 	kept    map[listingKey]*keptListing
-	lakes   map[string]keptLake // By table.
+	lakes   map[string]keptLake  // By table.
+	loads   map[string]*lakeLoad // By table, while they run.
 	sweptAt time.Time
 }
 
@@ -216,36 +207,4 @@ func (l *listings) receive(key listingKey, have *listing, encoded *wire.Listing)
 	defer l.mu.Unlock()
 	l.put(key, &keptListing{listing: next})
 	return next, nil
-}
-
-// lakeOf returns what prunes and fetches the files of another member's shard. While the catalog is down, an old one serves.
-func (e *Engine) lakeOf(ctx context.Context, key shardKey) (lake.Files, error) {
-	l := &e.listings
-	l.mu.Lock()
-	kept, known := l.lakes[key.table]
-	due := !known || time.Since(kept.at) > lakeAge
-	if known && due {
-		l.lakes[key.table] = keptLake{kept.Files, time.Now()} // Others use it meanwhile.
-	}
-	l.mu.Unlock()
-	if !due {
-		return kept.Files, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, e.peers.patience)
-	defer cancel()
-	v, err := e.tables.View(ctx, key.table, max(key.index, 0))
-	if err == nil && v.Lake == nil {
-		err = fmt.Errorf("node %s knows no commit of it", e.peers.Self())
-	}
-	if err != nil && known {
-		return kept.Files, nil
-	} else if err != nil {
-		return nil, err
-	}
-	if t, ok := v.Lake.(interface{ State() *lake.State }); !ok || t.State().Version != "" {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.lakes[key.table] = keptLake{v.Lake, time.Now()}
-	}
-	return v.Lake, nil
 }

@@ -122,7 +122,10 @@ func (p *pinned) take(ctx context.Context, s *statement, source *source, names [
 		} else {
 			t, err = p.readView(ctx, v)
 		}
-		if err != nil {
+		if err != nil && sh.remote != nil && ctx.Err() == nil { // The owner may yet read its files.
+			p.engine.listings.ageLake(source.name)
+			return nil, &setback{cause: err}
+		} else if err != nil {
 			return nil, err
 		}
 		if tables = append(tables, t); keys[sh] != nil {
