@@ -21,6 +21,7 @@ import (
 const countBoth = "SELECT count(id), count(id) FILTER (id >= 5000) FROM t"
 
 func TestAStageThatCannotScanItsListFails(t *testing.T) {
+	skipIfShort(t)
 	c := newCluster(t, 2, Options{})
 	c.putNumbered()
 	c.put("secret", &table.View{Schema: numbers}, &table.View{Schema: numbers, Files: []table.FileView{c.seal("secret", numbered(numbers, 0, 1))}})
@@ -107,6 +108,7 @@ func TestAQueryDoesWithoutAWorkerThatDies(t *testing.T) {
 }
 
 func TestAQueryDoesWithoutAFrozenNode(t *testing.T) {
+	skipIfShort(t)
 	c := newCluster(t, 2, Options{Patience: 100 * time.Millisecond})
 	c.putNumbered()
 	for _, atPin := range []bool{false, true} {
@@ -123,7 +125,7 @@ func TestAQueryDoesWithoutAFrozenNode(t *testing.T) {
 // putMany gives the second of two nodes more rows than the buffers between them hold.
 func (c *cluster) putMany() {
 	rows := numbered(numbers, 0, 4096)
-	c.put("t", &table.View{Schema: numbers}, &table.View{Schema: numbers, Hot: hot(rowSet(), slices.Repeat([]arrow.RecordBatch{rows}, 20_000)...)})
+	c.put("t", &table.View{Schema: numbers}, &table.View{Schema: numbers, Hot: hot(rowSet(), slices.Repeat([]arrow.RecordBatch{rows}, 5000)...)})
 }
 
 func TestAStageEndsWithItsQuery(t *testing.T) {
@@ -157,14 +159,14 @@ func TestAStageEndsWithItsQuery(t *testing.T) {
 	asking.Wait()
 	c.settles()
 
-	// After the first rows, a death is an error, unless the caller has kept them to itself.
+	// After the first rows, the loss of a worker is an error, unless the caller has kept them to itself.
 	cursor = start("FROM t")
-	b.server.Stop()
+	b.engine.Close() // It does not wait for the broker to read.
 	var err error
 	for chunk := new(duck.Chunk); chunk != nil; {
 		chunk, err = cursor.Next()
 	}
-	c.failed("FROM t", err, Execution, "node b does not answer")
+	c.failed("FROM t", err, Execution, "shutting down")
 	cursor, err = cursor.StartOver(err)
 	c.must(err)
 	defer cursor.Close()
@@ -174,6 +176,7 @@ func TestAStageEndsWithItsQuery(t *testing.T) {
 }
 
 func TestLeasesAndStagesAreBounded(t *testing.T) {
+	skipIfShort(t)
 	c := newCluster(t, 2, Options{Settings: Settings{MaxConcurrent: 1}})
 	c.putNumbered()
 	a, b := c.nodes[0], c.nodes[1]

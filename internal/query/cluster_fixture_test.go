@@ -82,6 +82,12 @@ func newCluster(t *testing.T, size int, o Options) *cluster {
 	return c
 }
 
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("each node starts a DuckDB")
+	}
+}
+
 func (c *cluster) locked(change func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -45,6 +45,9 @@ func TestThreeNodesAnswerAsOne(t *testing.T) {
 		{`SELECT count(*) FROM "both" b JOIN u ON b.id = u.n WHERE b.id < 500`, Fallback, nil},
 	} {
 		for j, mode := range []struct{ set, lists string }{{"true", ProtoLists}, {"false", JSONLists}} {
+			if testing.Short() && (i/3+j)%2 > 0 {
+				continue
+			}
 			n, sql := c.nodes[(i+j)%3], "SET protoSegmentList = "+mode.set+"; "+q.sql
 			got := n.agrees(sql, q.params...)
 			if q.execution == "" {
@@ -122,6 +125,7 @@ func TestThreeNodesAnswerAsOne(t *testing.T) {
 }
 
 func TestEveryTypeCrossesNodes(t *testing.T) {
+	skipIfShort(t)
 	c := newCluster(t, 2, Options{})
 	fields, members := []arrow.Field{field(200, "nothing", record.Unknown), field(201, "ids", listOf(202, record.UUID))}, []string{`"ids": ["f0112233-4455-6677-8899-aabbccddeeff"]`}
 	var equal, around []string
@@ -166,6 +170,7 @@ func TestEveryTypeCrossesNodes(t *testing.T) {
 }
 
 func TestShardsMayDifferInTheirColumns(t *testing.T) {
+	skipIfShort(t)
 	c := newCluster(t, 3, Options{})
 	first := schemaOf(field(1, "id", record.Int), field(2, "a", record.String), field(3, "v", record.Long))
 	second := schemaOf(field(1, "id", record.Long), field(2, "b", record.Bool), field(3, "v", record.String))
@@ -257,6 +262,7 @@ func TestWaitForLatestWaitsOnEveryOwner(t *testing.T) {
 }
 
 func TestBrokersThatFillEveryNodeDoNotBlockStages(t *testing.T) {
+	skipIfShort(t)
 	c := newCluster(t, 3, Options{Settings: Settings{MaxConcurrent: 1}})
 	c.putNumbered()
 	// No stage begins until each node's only slot is taken.

@@ -12,6 +12,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/tarnstream/tarn/internal/query/wire"
 )
@@ -27,8 +29,24 @@ type pieceWriter struct {
 	buffer []byte // Of Write, whose caller is one goroutine.
 }
 
-// reply runs work, and ends the stream with the piece that it returns.
-func reply(stream grpc.ServerStreamingServer[wire.Piece], patience time.Duration, work func(*pieceWriter) *wire.Piece) error {
+// reply runs work, and ends the stream with the piece that it returns. When the engine closes it
+// returns at once, since only that frees a work that waits for its broker to read. Close waits for the work.
+func (s *server) reply(stream grpc.ServerStreamingServer[wire.Piece], work func(*pieceWriter) *wire.Piece) error {
+	sent := make(chan error, 1)
+	s.mu.Lock()
+	if s.closing.Err() == nil {
+		s.running.Go(func() { sent <- sendPieces(stream, s.peers.patience, work) })
+	}
+	s.mu.Unlock()
+	select {
+	case err := <-sent:
+		return err
+	case <-s.closing.Done():
+		return status.Error(codes.Unavailable, "it is shutting down")
+	}
+}
+
+func sendPieces(stream grpc.ServerStreamingServer[wire.Piece], patience time.Duration, work func(*pieceWriter) *wire.Piece) error {
 	w, done := &pieceWriter{stream: stream}, make(chan struct{})
 	var pulse sync.WaitGroup
 	pulse.Go(func() {

@@ -67,7 +67,7 @@ func (s *server) CatchUp(r *wire.CatchUpRequest, stream grpc.ServerStreamingServ
 	ctx, cancel := context.WithTimeout(stream.Context(), time.Duration(r.GetTimeoutMs())*time.Millisecond)
 	defer cancel()
 	defer context.AfterFunc(s.closing, cancel)()
-	return reply(stream, s.peers.patience, func(*pieceWriter) *wire.Piece {
+	return s.reply(stream, func(*pieceWriter) *wire.Piece {
 		last := s.last(ctx, began, s.tables.CatchUp(ctx, r.GetTables()))
 		if failure := last.GetFailure(); failure != nil && ctx.Err() != nil {
 			failure.Reason = uint32(Timeout)
@@ -146,7 +146,7 @@ func (s *server) Release(_ context.Context, r *wire.ReleaseRequest) (*wire.Relea
 
 func (s *server) Stage(r *wire.StageRequest, stream grpc.ServerStreamingServer[wire.Piece]) error {
 	began, ctx := time.Now(), stream.Context()
-	return reply(stream, s.peers.patience, func(w *pieceWriter) *wire.Piece {
+	return s.reply(stream, func(w *pieceWriter) *wire.Piece {
 		return s.last(ctx, began, s.work(ctx, r, func(j *job) error { return j.send(w) }))
 	})
 }
