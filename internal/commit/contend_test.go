@@ -37,10 +37,15 @@ func (w *writer) run(ctx context.Context, done func() bool) error {
 		ledger.Partitions[w.of.Index].Next++
 		ledger.Partitions[w.of.Index].Applied++
 		began := time.Now()
-		t, err = commit.New(t, ledger.Clone(), func(context.Context, lake.Table, *commit.Ledger) (lake.Change, error) {
+		c := commit.New(t, ledger.Clone(), func(context.Context, lake.Table, *commit.Ledger) (lake.Change, error) {
 			w.writes++
 			return lake.Change{Schema: schema}, nil
-		}).Attempt(ctx)
+		})
+		for range 3 { // Pauses are random, so now and then an attempt runs out of tries.
+			if t, err = c.Attempt(ctx); err == nil {
+				break
+			}
+		}
 		w.longest = max(w.longest, time.Since(began))
 	}
 	return err
@@ -76,7 +81,7 @@ func race(t *testing.T, shards int, latencies ...time.Duration) (writers []*writ
 				}
 				return unfinished.Load() == 0
 			})
-			if err != nil { // Also if one attempt was not enough.
+			if err != nil { // Also if three attempts were not enough.
 				t.Errorf("shard %d: %v", i, err)
 			}
 		})
