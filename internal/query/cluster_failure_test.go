@@ -42,7 +42,7 @@ func TestAStageThatCannotScanItsListFails(t *testing.T) {
 		{list(), Execution, "was sent no list"},
 		{list("memory-1-0", "memory-1-1"), Execution, `knows no segment "memory-1-1"`},
 		{list("memory-1-0", "memory-1-0"), Execution, "listed twice"},
-		{list(segmentName(c.tables["secret"][1].Files[0].Location)), Execution, "knows no segment"},
+		{list(segmentName(1, c.tables["secret"][1].Files[0].Location)), Execution, "knows no segment"},
 		{func(r *wire.StageRequest) { r.Sql = "FROM secret" }, NotAllowed, "given no segments"},
 		{func(r *wire.StageRequest) { r.Sql = "FROM read_text('secret')" }, NotAllowed, "read_text is not allowed"},
 		{func(r *wire.StageRequest) { r.Version++ }, Execution, "upgrade it"},

@@ -290,3 +290,21 @@ func TestBrokersThatFillEveryNodeDoNotBlockStages(t *testing.T) {
 		return !slices.ContainsFunc(c.nodes, func(n *node) bool { return n.engine.Load().Running == 0 })
 	})
 }
+
+// Between a change of table.shards and its reingest, each shard is all the files, less the others' rows.
+func TestShardsMayShareAFile(t *testing.T) {
+	c := newCluster(t, 2, Options{})
+	whole := c.seal("whole", numbered(numbers, 0, 4))
+	part := func(deleted ...int) *table.View {
+		f := whole
+		f.Deleted = rowSet(deleted...)
+		return &table.View{Schema: numbers, Committed: true, Files: []table.FileView{f}}
+	}
+	c.put("two", part(1, 3), part(0, 2))
+	c.put("four", part(1, 2, 3), part(0, 2, 3), part(0, 1, 3), part(0, 1, 2))
+	for i, sql := range []string{"SELECT count(id), sum(id) FROM two", "SELECT count(id), sum(id) FROM four", "SELECT count(*), sum(id) FROM (FROM four)"} {
+		if got, err := c.nodes[i%2].query(sql); err != nil || fmt.Sprint(got.Rows) != "[[4 6]]" {
+			t.Errorf("%s: got %v, %v", sql, got, err)
+		}
+	}
+}

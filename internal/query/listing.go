@@ -50,8 +50,9 @@ type listedFile struct {
 }
 
 // segmentName is the same on every member, and cannot lead to a file that no listing has.
-func segmentName(location string) string {
-	hash := xxh3.HashString128(location).Bytes()
+// It differs between shards, which share files while a table is not divided as table.shards says.
+func segmentName(shard int, location string) string {
+	hash := xxh3.HashString128Seed(location, uint64(max(shard, 0))).Bytes()
 	return hex.EncodeToString(hash[:])
 }
 
@@ -129,7 +130,7 @@ func (l *listings) of(key listingKey, v *table.View) *listing {
 	}
 	next := &listing{listingID{last.id.line, last.id.version + 1}, v.Schema, v.Key, make([]listedFile, len(v.Files)), make(map[string]int, len(v.Files))}
 	for i, f := range v.Files {
-		file := listedFile{File: f.File, name: segmentName(f.Location), committed: v.Committed || committed[f.Location], since: next.id.version}
+		file := listedFile{File: f.File, name: segmentName(key.index, f.Location), committed: v.Committed || committed[f.Location], since: next.id.version}
 		if at, ok := last.byName[file.name]; ok {
 			file.since = last.files[at].since
 		}
@@ -194,7 +195,7 @@ func (l *listings) receive(key listingKey, have *listing, encoded *wire.Listing)
 	for i, f := range encoded.GetFiles() {
 		file := listedFile{
 			File: lake.File{Location: f.GetLocation(), Rows: int(f.GetRows()), SizeBytes: f.GetSizeBytes()},
-			name: segmentName(f.GetLocation()), committed: f.GetCommitted(), statistics: f.GetStatistics(),
+			name: segmentName(key.index, f.GetLocation()), committed: f.GetCommitted(), statistics: f.GetStatistics(),
 		}
 		if have != nil && file.statistics == nil {
 			if at, ok := have.byName[file.name]; ok {
