@@ -1,0 +1,41 @@
+// Package pull makes a log of a source that has no offsets: files, a queue, a database, a stream with ids of its own.
+//
+// Such a source marks its place with a cursor. This package numbers its records, and the number and the cursor
+// enter one commit, so a crash keeps both or neither. The source is told to let go of a record only after that.
+package pull
+
+import (
+	"context"
+
+	"github.com/tarnstream/tarn/internal/record"
+	"github.com/tarnstream/tarn/internal/source"
+)
+
+// Stream is one pipeline's source. Its errors, and its readers', are classified, and nothing in it waits to try again.
+type Stream interface {
+	Topics(ctx context.Context) ([]source.Topic, error)
+	// Open reads a partition after a cursor that one of its batches gave. The empty cursor stands for start.
+	Open(ctx context.Context, topic source.Topic, partition int32, cursor string, start source.Start) (Reader, error)
+	Close()
+}
+
+// Reader reads one partition, for one goroutine. After an error it is closed, and another is opened at the last cursor.
+type Reader interface {
+	// Next returns the next records, a few megabytes at most. After a batch that is AtEnd it may wait for its poll interval.
+	Next(ctx context.Context) (Batch, error)
+	// Done says that all up to a cursor is durable, so the source may forget it. A reader that only looks is never told.
+	// It may be called beside Next, more than once for a cursor, and for one that an earlier reader gave.
+	Done(ctx context.Context, cursor string) error
+	Close()
+}
+
+// Batch is a run of records, which may be empty.
+type Batch struct {
+	// Messages are the caller's to keep. It sets their offsets.
+	Messages []record.Message
+	// Cursor returns the place after the first n messages. It is called seldom, at any later time, and from any goroutine.
+	// A cursor is UTF-8 text that names its format's version, and a newer one is refused.
+	Cursor func(n int) string
+	// AtEnd says that the source had nothing more, at some time after Next was called.
+	AtEnd bool
+}
