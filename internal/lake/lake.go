@@ -67,6 +67,8 @@ type Table interface {
 	WriteData(ctx context.Context, schema *arrow.Schema, partition Partition, fill Fill) (File, error)
 	// WriteDeletes writes all the deleted positions of a data file.
 	WriteDeletes(ctx context.Context, of File, rows record.RowSet) (File, error)
+	// Copier is nil unless the table is copy-on-write.
+	Copier() Copier
 	// Commit applies a change if the table's rows and schema are still those
 	// of this version. After an error the change may or may not have landed.
 	Commit(ctx context.Context, change Change) (Table, error)
@@ -98,6 +100,8 @@ type File struct {
 	Partition Partition
 	Rows      int
 	SizeBytes int64
+	// Hidden is true of a data file that a Copier keeps from other engines. ReadDeletes returns all its rows.
+	Hidden bool
 	// Entry is the format's own description, which Commit needs back.
 	Entry any
 }
@@ -118,4 +122,7 @@ type Change struct {
 	// Rearranges is true if readers see the same rows after it as before.
 	Rearranges bool
 	Ledger     string
+	// Checkpoint is the source's position as Hudi Streamer writes it, such as topic,0:120,1:98.
+	// If it is empty, the last one stays. A format that has no place for it leaves it out.
+	Checkpoint string
 }

@@ -58,6 +58,9 @@ func (t *table) WriteData(ctx context.Context, schema *arrow.Schema, partition l
 	return (&dataFile{location: location, partition: partition, rows: written.Footer.NumRows, sizeBytes: written.SizeBytes, metrics: m.pack()}).describe(), nil
 }
 
+// Copier implements lake.Table.
+func (*table) Copier() lake.Copier { return nil }
+
 // checkSources refuses a migration of a partition's column, after which its rows would belong elsewhere.
 func (t *table) checkSources(s *spec, schema *arrow.Schema) error {
 	for _, f := range s.fields {
