@@ -6,6 +6,7 @@ package pull
 
 import (
 	"context"
+	"time"
 
 	"github.com/tarnstream/tarn/internal/record"
 	"github.com/tarnstream/tarn/internal/source"
@@ -34,8 +35,42 @@ type Batch struct {
 	// Messages are the caller's to keep. It sets their offsets.
 	Messages []record.Message
 	// Cursor returns the place after the first n messages. It is called seldom, at any later time, and from any goroutine.
-	// A cursor is UTF-8 text that names its format's version, and a newer one is refused.
+	// A cursor is UTF-8 text that names its format's version, and a newer one is refused. It is never empty, even in an empty
+	// batch, where it pins what start stood for. Only an empty batch may leave Cursor nil, which says that the place has not moved.
 	Cursor func(n int) string
 	// AtEnd says that the source had nothing more, at some time after Next was called.
 	AtEnd bool
+	// Through, if set, is a time such that all that the source held then is in this batch or an earlier one.
+	// A source that may grow as fast as it is read, and so never be AtEnd, sets it so that --once ends.
+	Through time.Time
 }
+
+// Waker is a Reader that waits for a poll interval.
+type Waker interface {
+	// Wake makes the Next that is waiting, or else the next one, look at the source at once. It is called beside Next, and does not block.
+	Wake()
+}
+
+// Consumer is a Stream whose records may be gone for every reader after Done, as a queue's are.
+type Consumer interface {
+	// Consumes reports whether they are. The source then serves one reader, and cannot be read again.
+	Consumes() bool
+}
+
+// Role says for whom a Stream is opened. Each has a Stream of its own, and they do not share their places.
+type Role struct {
+	Pipeline string
+	// Job is Table, Forward or Look.
+	Job string
+}
+
+// The jobs of a Role.
+const (
+	Table   = "table"
+	Forward = "forward"
+	// Look is a reader that is never told Done, and should leave no trace at the source: a reingest's, for one.
+	Look = "look"
+)
+
+// Opener opens a pipeline's Stream, and makes no request.
+type Opener func(Role) (Stream, error)
