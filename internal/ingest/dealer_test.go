@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing/synctest"
 
+	"github.com/tarnstream/tarn/internal/cluster"
 	"github.com/tarnstream/tarn/internal/ingest"
 	"github.com/tarnstream/tarn/internal/lake/laketest"
 	"github.com/tarnstream/tarn/internal/table"
@@ -22,7 +23,7 @@ type dealer struct {
 
 type holding struct {
 	node string
-	end  context.CancelFunc
+	end  context.CancelCauseFunc
 }
 
 func newDealer() *dealer {
@@ -42,7 +43,7 @@ func (d *dealer) holdFor(node string) func(context.Context, string, string) (con
 		for {
 			d.mu.Lock()
 			if d.owners[unit] == node && d.holds[unit] == nil && (onlyNode == "" || onlyNode == node) {
-				held, end := context.WithCancel(ctx)
+				held, end := context.WithCancelCause(ctx)
 				h := &holding{node, end}
 				d.holds[unit] = h
 				d.mu.Unlock()
@@ -61,7 +62,7 @@ func (d *dealer) holdFor(node string) func(context.Context, string, string) (con
 
 func (d *dealer) release(unit string, h *holding) {
 	d.change(func() {
-		if h.end(); d.holds[unit] == h {
+		if h.end(nil); d.holds[unit] == h {
 			delete(d.holds, unit)
 		}
 	})
@@ -70,7 +71,7 @@ func (d *dealer) release(unit string, h *holding) {
 func (d *dealer) give(unit, node string) {
 	d.change(func() {
 		if d.owners[unit] = node; d.holds[unit] != nil && d.holds[unit].node != node {
-			d.holds[unit].end()
+			d.holds[unit].end(cluster.ErrMoved)
 		}
 	})
 }
@@ -78,7 +79,8 @@ func (d *dealer) give(unit, node string) {
 // steal gives a unit away behind its holder's back, who finds out when tell is called.
 func (d *dealer) steal(unit, node string) (tell func()) {
 	d.change(func() {
-		tell, d.owners[unit] = d.holds[unit].end, node
+		end := d.holds[unit].end
+		tell, d.owners[unit] = func() { end(cluster.ErrLost) }, node
 		delete(d.holds, unit)
 	})
 	return tell

@@ -69,7 +69,7 @@ func (t *tableRun) feed(ctx context.Context, w *writer) error {
 	defer feed.Close()
 	settings := pipeline.Settings{Topic: t.topic, CommitInterval: time.Duration(t.Table.Commit.Interval), Policy: t.Decode.Policy, Paused: t.paused.Load}
 	if t.pipeline.in.clustered() {
-		settings.StopGrace = handOverGrace
+		settings.StopGrace, settings.Abandon = handOverGrace, errLost
 	}
 	loop := pipeline.New[*cdc.Batch](settings, feed, w, t.waits)
 	for i, at := range w.ledger.Positions() {

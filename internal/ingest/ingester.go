@@ -62,7 +62,7 @@ type Deps struct {
 	// Forwardings run beside the tables.
 	Forwardings []Forwarding
 	// Hold is nil outside a cluster. It returns once this node owns a unit, which no other than onlyNode may if that is set.
-	// held ends when the node must give the unit up, and release says that it has.
+	// held ends when the node must give the unit up, and release says that it has. The cause cluster.ErrLost rules out a last commit.
 	Hold func(ctx context.Context, unit, onlyNode string) (held context.Context, release func(), err error)
 	// Node is this node's name in its cluster.
 	Node string

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tarnstream/tarn/internal/cluster"
 	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/pipeline"
 )
@@ -14,6 +15,9 @@ import (
 const handOverGrace = 10 * time.Second
 
 var errHandOver = errors.New("the shard has been handed to another node")
+
+// errLost is a hand-over whose next owner has not waited. A last commit could only make that one start again.
+var errLost = fmt.Errorf("%w, which did not wait for this one", errHandOver)
 
 func handedOver(ctx context.Context) bool { return errors.Is(context.Cause(ctx), errHandOver) }
 
@@ -33,7 +37,11 @@ func (in *Ingester) whileHeld(ctx context.Context, unit, onlyNode string, serve 
 		}
 		serving, stop := context.WithCancelCause(ctx)
 		unwatch := context.AfterFunc(held, func() {
-			if ctx.Err() == nil { // held may end with ctx, and that is a stop.
+			switch {
+			case ctx.Err() != nil: // held may end with ctx, and that is a stop.
+			case errors.Is(context.Cause(held), cluster.ErrLost):
+				stop(errLost)
+			default:
 				stop(errHandOver)
 			}
 		})

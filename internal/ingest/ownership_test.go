@@ -185,13 +185,45 @@ func TestANewOwnerFencesTheLastAtOnce(t *testing.T) {
 		s.spread(4, 8)
 		tell := d.steal(table.Unit(topic, 1), "b")
 		synctest.Wait()
-		tell() // It tries to commit, as at any hand-over.
+		if _, err := a.Commit(s.t.Context(), nil); !errors.Is(err, commit.ErrChanged) {
+			s.t.Fatalf("the zombie's commit: %v", err)
+		}
+		tell()
 		synctest.Wait()
-		s.expectShards(s.merged(a), ingest.Waiting, "a running 2/4,  unheld 0/2")
+		s.expectShards(s.merged(a), ingest.Waiting, "a running 0/4,  unheld 0/2")
 		_, err := b.Commit(s.t.Context(), nil)
 		s.must(err)
-		s.expectShards(s.merged(a, b), ingest.Running, "a running 2/4, b running 0/4")
+		s.expectShards(s.merged(a, b), ingest.Running, "a running 0/4, b running 0/4")
 	})
+}
+
+func TestALostShardIsLetGoWithoutACommit(t *testing.T) {
+	for name, stuck := range map[string]bool{"with hot rows": false, "with a commit under way": true} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, func(s *site, d *dealer) {
+				var outage switchable
+				a, b := s.join(d, "a", outage.hook), s.join(d, "b", nil)
+				d.deal("a", "a")
+				s.spread(0, 4)
+				if stuck {
+					outage.set(failure.Retriablef("down"))
+					pass(time.Duration(s.settings.Table.Commit.Interval) + time.Second)
+				}
+				tell := d.steal(table.Unit(topic, 1), "b")
+				synctest.Wait()
+				tell()
+				synctest.Wait()
+				outage.set(nil)
+				if shard := s.status(a.Ingester).Shards[1]; shard.State != ingest.Unheld || shard.Rows != 0 {
+					s.t.Fatalf("on a: %+v", shard)
+				}
+				_, err := b.Commit(s.t.Context(), nil)
+				s.must(err)
+				s.must(a.stop())
+				s.expectAll(s.committed(), numberColumn, upTo(4)...)
+			})
+		})
+	}
 }
 
 func TestAPauseFollowsAShard(t *testing.T) {

@@ -59,6 +59,8 @@ type Settings struct {
 	Paused func() bool
 	// StopGrace is how long a stopping loop retries its last commit. Zero means defaultStopGrace.
 	StopGrace time.Duration
+	// Abandon, as the cause with which Run's context ends, has the loop commit nothing more.
+	Abandon error
 }
 
 const defaultStopGrace = 20 * time.Second
@@ -174,7 +176,11 @@ func (l *Loop[B]) Run(ctx context.Context) error {
 	// Commits outlive ctx, by the grace period.
 	commitCtx, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
+	abandoned := func() bool { return l.Abandon != nil && errors.Is(context.Cause(ctx), l.Abandon) }
 	defer context.AfterFunc(ctx, func() {
+		if abandoned() {
+			abandon()
+		}
 		select {
 		case <-time.After(cmp.Or(l.StopGrace, defaultStopGrace)):
 			abandon()
@@ -194,7 +200,9 @@ func (l *Loop[B]) Run(ctx context.Context) error {
 	if l.commitErr = l.commits.failed; l.commitErr != nil {
 		return err
 	}
-	if l.commitErr = l.commits.finish(commitCtx); l.commitErr == nil {
+	if l.commitErr = l.commits.finish(commitCtx); l.commitErr == nil && abandoned() {
+		l.commitErr = l.Abandon
+	} else if l.commitErr == nil {
 		l.commits.begin(commitCtx, l.stage.Freeze(false), nil)
 		l.commitErr = l.commits.finish(commitCtx)
 	}
