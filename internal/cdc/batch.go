@@ -80,7 +80,9 @@ type Batch struct {
 	Kind     Kind
 	// Key names the columns of Row that identify it. It is empty if none do.
 	Key []string
-	Ops []Op // A Truncate is alone in its batch.
+	// KeyForm, if Key is the message key's, stands for the schema or schema id in its bytes. It is zero otherwise.
+	KeyForm uint64
+	Ops     []Op // A Truncate is alone in its batch.
 	// Row holds the source's columns, under the source's names, and Meta holds tarn's.
 	Row, Meta Columns
 	// Declared is true if Row's types come from a schema, and not from its values.

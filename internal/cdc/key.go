@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/record"
 )
@@ -26,6 +28,7 @@ func (r *Reader) keyByMessage(ctx context.Context, b *Batch, msgs []record.Messa
 	if b.Kind == Unknown && run.Shape.Declared && strings.HasSuffix(run.Shape.Name, ".Key") {
 		b.Kind, b.Declared = Changes, true // Debezium names its keys so.
 	}
+	b.KeyForm = xxh3.Hash(run.Preamble)
 	b.Key, b.Row = r.Key, Columns{slices.Clone(b.Row.Fields), slices.Clone(b.Row.Arrays)}
 	for i, f := range run.Shape.Fields {
 		if len(r.Key) == 0 {

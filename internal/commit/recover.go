@@ -36,7 +36,7 @@ func Recover(ctx context.Context, t lake.Table, settings table.Settings) (*table
 	if s, ok := t.(*shardTable); ok {
 		ledger.Shard, ledger.Letters.Shard, settings.Shard = s.of, s.of, s.of
 		if ledger.Kind == cdc.Unknown && s.stream.Kind != cdc.Unknown { // The table's first row decides for all its shards.
-			ledger.Kind, ledger.Key, ledger.History = s.stream.Kind, s.stream.Key, s.stream.History
+			ledger.Kind, ledger.Key, ledger.KeyForm, ledger.History = s.stream.Kind, s.stream.Key, s.stream.KeyForm, s.stream.History
 		}
 	}
 	shard, err := table.Load(ctx, t, ledger.Memo, settings)

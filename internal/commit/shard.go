@@ -152,7 +152,8 @@ func (s *shardTable) commitTo(ctx context.Context, t lake.Table, change lake.Cha
 }
 
 func sameStream(a, b *Ledger) bool {
-	return a.Kind == b.Kind && a.History == b.History && slices.Equal(slices.Sorted(slices.Values(a.Key)), slices.Sorted(slices.Values(b.Key)))
+	return a.Kind == b.Kind && a.History == b.History && (a.KeyForm == b.KeyForm || a.KeyForm == 0 || b.KeyForm == 0) &&
+		slices.Equal(slices.Sorted(slices.Values(a.Key)), slices.Sorted(slices.Values(b.Key)))
 }
 
 func (s *shardTable) Expire(ctx context.Context, keep lake.Keep) (lake.Table, func(context.Context) (lake.Garbage, error), error) {

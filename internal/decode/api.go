@@ -89,6 +89,10 @@ type Run struct {
 	// null or a null payload. They are null in every column.
 	Null []int32
 
+	// Preamble, for keys, is the part of their bytes that says how to read the rest: a schema's id, or a schema.
+	// It aliases the first message that is not null.
+	Preamble []byte
+
 	// Adjusted counts, by rule, the values that no column could hold as they were. It is nil if there are none.
 	Adjusted map[string]int64
 }

@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -46,6 +47,8 @@ type Decoder struct {
 	text       *declared
 	binary     *declared
 
+	preamble []byte // Of the message that was identified last.
+
 	tally schema.Tally // Of one message; here so that it is not allocated for each.
 }
 
@@ -83,7 +86,11 @@ func (d *Decoder) Decode(ctx context.Context, msgs []record.Message) (Run, error
 
 func (d *Decoder) add(ctx context.Context, b *runBuilder, m *record.Message) error {
 	p, body, err := d.identify(ctx, m, b.plan != nil)
-	switch {
+	var preamble []byte
+	if d.side == Key {
+		preamble = d.preamble
+	}
+	switch d.preamble = nil; {
 	case err != nil:
 		return err
 	case p == nil:
@@ -91,7 +98,8 @@ func (d *Decoder) add(ctx context.Context, b *runBuilder, m *record.Message) err
 		return nil
 	case b.plan == nil:
 		b.begin(p)
-	case b.plan != p:
+		b.run.Preamble = preamble
+	case b.plan != p || !bytes.Equal(preamble, b.run.Preamble):
 		return errOtherSchema
 	}
 	d.tally = schema.Tally{}

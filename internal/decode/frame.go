@@ -57,11 +57,12 @@ func (d *Decoder) readFrame(f *framing, m *record.Message, data []byte) (bool, e
 		f.id.number = int64(binary.BigEndian.Uint64(data[1:]))
 	case data[0] == magicGUID && len(data) >= guidBytes && (d.finder != nil || d.file.Framed):
 		f.id, f.body = schemaID{kind: registry.ByGUID, guid: [16]byte(data[1:])}, data[guidBytes:]
+		d.preamble = data[:guidBytes]
 		return true, nil
 	default:
 		return false, nil
 	}
-	f.id.kind, f.body = d.prefixKind, data[d.prefixBytes:]
+	f.id.kind, f.body, d.preamble = d.prefixKind, data[d.prefixBytes:], data[:d.prefixBytes]
 	return true, nil
 }
 

@@ -217,3 +217,23 @@ type anyQuery struct{ oneSchema }
 func (s anyQuery) Find(ctx context.Context, _ registry.Query) (registry.Schema, error) {
 	return s.Schema(ctx, 0)
 }
+
+func TestAKeysPreambleIsOnlyWhatItsBytesSayOfItsSchema(t *testing.T) {
+	const connectSchema = `{"type":"int32"}`
+	keys := New(Settings{}, Key, "t", confluent(t), nil)
+	for _, c := range []struct {
+		in   []record.Message
+		rows int
+		want string
+	}{
+		{[]record.Message{with(id(1) + "\x02"), with(id(1) + "\x04"), with(id(3) + "\x02\x0e")}, 2, id(1)},
+		{[]record.Message{with("\x01" + guid + "\x02\x02" + note)}, 1, "\x01" + guid},
+		{[]record.Message{with("\x00", "__key_schema_id", id(1)), with(id(1) + "\x02")}, 1, ""},
+		{[]record.Message{with(`{"schema":` + connectSchema + `,"payload":1}`)}, 1, connectSchema},
+		{[]record.Message{with(`{"id":1}`), with(`{"id":2}`)}, 2, ""},
+	} {
+		if run, err := keys.Decode(t.Context(), c.in); err != nil || run.Rows != c.rows || string(run.Preamble) != c.want {
+			t.Errorf("%q: %d rows, preamble %q, %v", c.in[0].Key, run.Rows, run.Preamble, err)
+		}
+	}
+}

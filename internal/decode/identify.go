@@ -94,7 +94,7 @@ func (d *Decoder) identifyJSON(data []byte) (plan, []byte, error) {
 	var p *declared
 	if schemaText, payload, ok := connect.Split(body, d.lastSchema); ok {
 		if p = d.connectPlan(schemaText); p != nil || string(schemaText) == "null" {
-			body = payload
+			body, d.preamble = payload, schemaText
 		}
 	}
 	if isJSONNull(body) {

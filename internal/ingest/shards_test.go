@@ -111,3 +111,61 @@ func TestAKeyChangeIsFilledOnlyWithinItsShard(t *testing.T) {
 		s.mentions(strings.Join(s.rows(s.committed(), "main_errors", "cause"), "\n"), `column "v"`, "another of the table's shards")
 	})
 }
+
+// keyedAs gives an event's key a schema, as Connect's JSON has it.
+func keyedAs(m message, idType string) message {
+	m.key = `{"schema":{"type":"struct","fields":[{"type":"` + idType + `","field":"id"}],"name":"t.Key"},"payload":` + m.key + `}`
+	return m
+}
+
+func TestANewKeySchemaPutsNoKeyInTwoShards(t *testing.T) {
+	first, moved := keyedAs(event("c", 1, "old", lsn(1)), "int32"), keyedAs(event("u", 1, "new", lsn(3)), "int64").on(1)
+	for name, send := range map[string]func(s *site){
+		"a shard with rows": func(s *site) {
+			s.post(first, keyedAs(event("c", 2, "b", lsn(2)), "int32").on(1), keyedAs(event("d", 2, "", lsn(3)), "int32").on(1), moved)
+		},
+		"a shard that loads later": func(s *site) {
+			s.post(first)
+			s.must(s.once())
+			s.post(moved)
+		},
+		"a shard that has only seen the new one": func(s *site) {
+			p := s.start(nil)
+			s.post(first)
+			pass(0)
+			_, err := p.Commit(s.t.Context(), nil)
+			s.must(err)
+			s.post(moved)
+			pass(time.Hour)
+			s.must(p.stop())
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			atSite(t, 2, func(s *site) {
+				s.settings.Table.Shards = 2
+				send(s)
+				p := s.start(nil)
+				pass(time.Hour)
+				s.expectAll(p.Ingester, idAndValue, "1 old")
+				s.mentions(s.status(p.Ingester).Error, "shard 1", "another schema or schema id", "set table.shards to 1 and run tarn reingest")
+				s.must(p.stop())
+
+				s.settings.Table.Shards = 1
+				p = s.start(nil)
+				_, err := p.Reingest(s.t.Context(), ingest.ReingestRequest{Table: topic})
+				s.must(err)
+				pass(time.Second)
+				s.expectAll(p.Ingester, idAndValue, "1 new")
+			})
+		})
+	}
+}
+
+func TestAHistoryWithShardsTakesANewKeySchema(t *testing.T) {
+	atSite(t, 2, func(s *site) {
+		s.settings.Table.Shards, s.settings.Table.Mode = 2, ingest.History
+		s.post(keyedAs(event("c", 1, "old", lsn(1)), "int32"), keyedAs(event("u", 1, "new", lsn(2)), "int64"))
+		s.must(s.once())
+		s.expectAll(s.committed(), idAndValue, "1 new", "1 old")
+	})
+}

@@ -30,6 +30,7 @@ func (s *Shard) Apply(c *Change) (result Result) {
 		return Result{Control: int64(len(ops))}
 	}
 	s.memo.Kind, s.memo.Key, s.memo.History, s.view = c.kind, c.key, s.history, nil
+	s.memo.KeyForm = c.keyForm
 	s.adopt(c.schema, c.lastFieldID)
 	s.hot.entries = append(s.hot.entries, c.entries...)
 	if len(c.key) > 0 && !truncates {

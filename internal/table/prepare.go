@@ -16,6 +16,7 @@ type Change struct {
 	batch      *cdc.Batch
 	kind       cdc.Kind
 	key        []string
+	keyForm    uint64
 	// orders and entries have one element for each message, if the table needs its index.
 	orders  []cdc.Order
 	hashes  []keyHash
@@ -35,6 +36,9 @@ func (s *Shard) Prepare(ctx context.Context, b *cdc.Batch, around Surroundings) 
 	}
 	truncates := b.Ops[0] == cdc.Truncate
 	if c.kind, c.key, err = s.admit(b); err != nil {
+		return nil, err
+	}
+	if c.keyForm, err = s.admitKeyForm(b, c.key); err != nil {
 		return nil, err
 	}
 	if truncates && !s.Appends() && !s.history {
@@ -123,6 +127,18 @@ func (s *Shard) admit(b *cdc.Batch) (cdc.Kind, []string, error) {
 	}
 	return kind, key, failure.Fatalf("the record's key is (%s), and the table's is (%s); a table keeps its key, so run tarn reingest with a --start after the change, and have the connector take a new snapshot",
 		strings.Join(b.Key, ", "), strings.Join(key, ", "))
+}
+
+// admitKeyForm returns the table's KeyForm after a batch. Producers choose the partition by a key's bytes, so in another form it goes to any shard.
+func (s *Shard) admitKeyForm(b *cdc.Batch, key []string) (uint64, error) {
+	switch {
+	case !s.of.Several() || s.history || len(key) == 0 || b.KeyForm == 0:
+		return s.memo.KeyForm, nil
+	case s.memo.KeyForm != 0 && s.memo.KeyForm != b.KeyForm:
+		return 0, failure.Fatalf("the record's key has another schema or schema id than the table's first, which sends keys to other partitions, so one could get a row in two shards; " +
+			"set table.shards to 1 and run tarn reingest, or pass over a stray record with tarn offsets reset")
+	}
+	return b.KeyForm, nil
 }
 
 func sameNames(a, b []string) bool {

@@ -22,6 +22,8 @@ type Memo struct {
 	// Kind and Key are fixed by the table's first row. Key holds the source's names.
 	Kind cdc.Kind `json:"kind,omitempty"`
 	Key  []string `json:"key,omitempty"`
+	// KeyForm is the first row's cdc.Batch.KeyForm, if the table keeps each key's latest row in one of several shards.
+	KeyForm uint64 `json:"key_form,omitempty,string"`
 	// History is true if the table keeps every change.
 	History bool `json:"history,omitempty"`
 	// LiveRows and OffsetSum, which wraps, let a table be checked against a ledger.
