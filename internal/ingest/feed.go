@@ -48,6 +48,7 @@ func (t *tableRun) ingest(ctx context.Context) error {
 		switch {
 		case errors.Is(err, commit.ErrChanged) && ctx.Err() == nil:
 			t.log.Warn("another writer changed the table; loading it again and replaying from its ledger")
+			t.overtaken = t.shards > 1
 			if t.pipeline.in.clustered() && (w == nil || !w.outdated) {
 				if err := t.standBack(ctx, fences.note(time.Now())); err != nil {
 					return err

@@ -44,6 +44,7 @@ type tableRun struct {
 	moved      bell // Rings when its offsets or its state change.
 	asker      asker
 	unclaimed  bool // The shard has come to this node, which has yet to fence its last owner. The supervisor owns it.
+	overtaken  bool // Another of the table's shards may once have made this one replay. The supervisor owns it.
 
 	mu           sync.Mutex
 	listed       source.Topic // As the source last listed it.

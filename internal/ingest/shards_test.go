@@ -1,11 +1,15 @@
 package ingest_test
 
 import (
+	"errors"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/tarnstream/tarn/internal/ingest"
+	"github.com/tarnstream/tarn/internal/table"
 	"github.com/tarnstream/tarn/internal/transform"
 )
 
@@ -167,5 +171,26 @@ func TestAHistoryWithShardsTakesANewKeySchema(t *testing.T) {
 		s.post(keyedAs(event("c", 1, "old", lsn(1)), "int32"), keyedAs(event("u", 1, "new", lsn(2)), "int64"))
 		s.must(s.once())
 		s.expectAll(s.committed(), idAndValue, "1 new", "1 old")
+	})
+}
+
+func TestAShardThatKeepsGainingColumnsStarvesNoOther(t *testing.T) {
+	inCluster(t, func(s *site, d *dealer) {
+		interval := time.Duration(s.settings.Table.Commit.Interval)
+		a, b := s.join(d, "a", nil), s.join(d, "b", nil)
+		d.give(table.Unit(topic, 0), "a")
+		pass(interval / 4)
+		d.deal("a", "b")
+		s.send(1, "", `{"n":0,"mine":1}`)
+		for n := range 6 {
+			s.send(0, "", fmt.Sprintf(`{"n":%d,"c%[1]d":1}`, n+1))
+			pass(interval)
+		}
+		if rows := s.allRows(s.committed(), "n"); !slices.Contains(rows, "0") {
+			s.t.Fatalf("after six intervals only %q are committed", rows)
+		}
+		pass(2 * interval)
+		s.must(errors.Join(a.stop(), b.stop()))
+		s.expectAll(s.committed(), numberColumn, upTo(7)...)
 	})
 }

@@ -170,7 +170,13 @@ func (w *writer) Full() bool {
 	rows, sizeBytes := w.shard.Hot()
 	rows, sizeBytes = rows+len(w.letters), sizeBytes+w.letterBytes
 	limits := w.run.Table.Commit
-	return w.outdated || rows >= limits.Rows || sizeBytes >= int64(limits.Bytes) || w.run.pipeline.in.budget.full(w.claim, rows > 0)
+	return w.outdated || w.racesForIDs() || rows >= limits.Rows || sizeBytes >= int64(limits.Bytes) || w.run.pipeline.in.budget.full(w.claim, rows > 0)
+}
+
+// racesForIDs reports whether to commit new columns before another shard gives their ids to its own. One that has had to
+// replay comes due after the others, and would lose for as long as they gain a column in each interval.
+func (w *writer) racesForIDs() bool {
+	return w.run.overtaken && w.dirty && w.shard.LastFieldID() > w.table.State().LastFieldID
 }
 
 // queryable reports whether the table exists yet, in the catalog or in memory.

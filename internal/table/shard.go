@@ -89,6 +89,9 @@ func (s *Shard) Upserts() bool { return len(s.memo.Key) > 0 && !s.history }
 // Schema returns the schema of the next view.
 func (s *Shard) Schema() *arrow.Schema { return s.schema }
 
+// LastFieldID returns the highest id that the shard has given a column, or knows of.
+func (s *Shard) LastFieldID() int { return s.lastFieldID }
+
 // HotRows counts the live rows that are not committed.
 func (s *Shard) HotRows() int64 {
 	rows := s.hot.rows - s.hot.deleted.Len()
