@@ -140,7 +140,7 @@ func TestANewKeySchemaPutsNoKeyInTwoShards(t *testing.T) {
 			_, err := p.Commit(s.t.Context(), nil)
 			s.must(err)
 			s.post(moved)
-			pass(time.Hour)
+			pass(2 * time.Duration(s.settings.Table.Commit.Interval))
 			s.must(p.stop())
 		},
 	} {
@@ -149,7 +149,7 @@ func TestANewKeySchemaPutsNoKeyInTwoShards(t *testing.T) {
 				s.settings.Table.Shards = 2
 				send(s)
 				p := s.start(nil)
-				pass(time.Hour)
+				pass(2 * time.Duration(s.settings.Table.Commit.Interval))
 				s.expectAll(p.Ingester, idAndValue, "1 old")
 				s.mentions(s.status(p.Ingester).Error, "shard 1", "another schema or schema id", "set table.shards to 1 and run tarn reingest")
 				s.must(p.stop())
