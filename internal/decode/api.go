@@ -68,6 +68,7 @@ type Finder interface {
 type Shape struct {
 	Name     string        // The top-level record's full name, or "".
 	Declared bool          // The types come from a schema, and are not inferred from plain JSON.
+	Guessed  bool          // That schema was inferred from the text of one file, so the next file's may differ.
 	Fields   []arrow.Field // Nullable, without ids, and of package record's types.
 }
 

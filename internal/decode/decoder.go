@@ -40,6 +40,7 @@ type Decoder struct {
 	lastID     schemaID
 	last       *compiled // The schema of lastID, or the file's.
 	raw        *rawPlan
+	rows       rowPlans
 	connect    memo[string, *declared] // Nil for what is not a Connect schema.
 	lastSchema string                  // The key in connect that was used last,
 	lastPlan   *declared               // and its value.

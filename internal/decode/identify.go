@@ -39,6 +39,12 @@ func (d *Decoder) identify(ctx context.Context, m *record.Message, begun bool) (
 		return nil, nil, nil
 	case len(data) > maxMessageBytes:
 		return nil, nil, errTooLarge(len(data))
+	case len(m.Headers) > 0 && d.side == Value:
+		if p, err := d.identifyRow(m); p != nil || err != nil {
+			return p, data, err
+		}
+	}
+	switch {
 	case d.file.File != "":
 		return d.identifyByFile(m, data)
 	case d.format == JSON:

@@ -19,6 +19,7 @@ var errNoField = errors.New("the message's schema has no such field")
 // Plan decodes the payloads of one schema into its layout's columns.
 type Plan struct {
 	root    *value
+	isRows  bool
 	decoded []byte // Kept between messages, unless it grew large.
 }
 
@@ -32,6 +33,9 @@ type value struct {
 
 // Compile returns the plan for a bound layout.
 func Compile(l *schema.Layout) *Plan { return &Plan{root: compile(l.Root)} }
+
+// CompileRows returns the plan for the rows of package typed. They are objects that nothing has scanned yet, and their decimals are never base64.
+func CompileRows(l *schema.Layout) *Plan { return &Plan{root: compile(l.Root), isRows: true} }
 
 func compile(n *schema.Node) *value {
 	v := &value{Node: n}
@@ -48,22 +52,26 @@ func compile(n *schema.Node) *value {
 
 // Append decodes a payload that Split returned and that is not null. After an error, half a row may be left.
 func (p *Plan) Append(payload []byte, t *schema.Tally) error {
-	r := reader{Scanner: jsonscan.Scanner{Text: payload}, tally: t, decoded: p.decoded}
+	r := reader{Scanner: jsonscan.Scanner{Text: payload}, tally: t, decoded: p.decoded, digitsOnly: p.isRows}
 	defer func() {
 		if cap(r.decoded) <= maxKeptBytes {
 			p.decoded = r.decoded
 		}
 	}()
-	if p.root.Form == schema.AsStruct {
-		return r.object(p.root)
+	if p.root.Form != schema.AsStruct {
+		return r.value(p.root)
 	}
-	return r.value(p.root)
+	if err := r.object(p.root); err != nil || !p.isRows {
+		return err
+	}
+	return r.End()
 }
 
 type reader struct {
 	jsonscan.Scanner
-	tally   *schema.Tally
-	decoded []byte
+	tally      *schema.Tally
+	decoded    []byte
+	digitsOnly bool
 }
 
 func (r *reader) value(v *value) (err error) {

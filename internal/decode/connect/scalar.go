@@ -3,6 +3,7 @@ package connect
 import (
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 
@@ -13,6 +14,8 @@ import (
 
 func (r *reader) scalar(n *schema.Node) error {
 	switch n.Wire.Kind {
+	case schema.Null:
+		return r.Expected("null")
 	case schema.Bool:
 		v, err := r.Bool()
 		n.Column.AppendBool(v)
@@ -37,6 +40,10 @@ func (r *reader) scalar(n *schema.Node) error {
 			return err
 		}
 		return n.Scalar.AppendBytes(n.Column, v, r.tally)
+	}
+	if n.Scalar.IsDecimal() && r.digitsOnly && r.Peek() == '"' {
+		text, _ := r.Raw()
+		return fmt.Errorf("a decimal cannot hold %.40s", text)
 	}
 	if n.Scalar.IsDecimal() && r.Peek() != '"' {
 		var number jsonscan.Number
