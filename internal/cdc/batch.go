@@ -150,7 +150,7 @@ func SourceFields() []arrow.Field {
 	}
 }
 
-// IsMeta reports whether a table's column is one of tarn's.
+// IsMeta reports whether a name is tarn's in every table.
 func IsMeta(name string) bool {
 	if !strings.HasPrefix(name, "_") {
 		return false

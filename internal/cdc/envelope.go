@@ -33,7 +33,7 @@ func has(fields []arrow.Field, names ...string) bool {
 }
 
 // skipUnused has the decoder step over what no table needs of an envelope.
-func skipUnused(keepBefore bool) decode.Skip {
+func skipUnused(keepBefore, hudi bool) decode.Skip {
 	return func(full *decode.Shape) (paths [][]string) {
 		if !isEnvelope(full.Fields) {
 			return nil
@@ -42,10 +42,11 @@ func skipUnused(keepBefore bool) decode.Skip {
 			switch {
 			case f.Name == "source":
 				for _, part := range record.Children(f.Type) {
-					if part.Name != "connector" && part.Name != "ts_ms" && !isPositionField(part.Name) {
+					if part.Name != "connector" && part.Name != "ts_ms" && !isPositionField(part.Name) && (!hudi || !isHudiField(part.Name, false)) {
 						paths = append(paths, []string{f.Name, part.Name})
 					}
 				}
+			case hudi && isHudiField(f.Name, true):
 			case f.Name != "op" && f.Name != "after" && (f.Name != "before" || !keepBefore):
 				paths = append(paths, []string{f.Name})
 			}

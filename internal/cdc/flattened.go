@@ -49,7 +49,10 @@ func (r *Reader) readFlattened(ctx context.Context, b *Batch, msgs []record.Mess
 	if err != nil {
 		return false, err
 	}
-	return true, b.addChangeColumns(source)
+	if err = b.addChangeColumns(source); err == nil && r.Hudi {
+		err = b.addHudiColumns(inFlattened(value))
+	}
+	return true, err
 }
 
 // unflatten sets the batch's ops and row, and returns the added fields as a source block.

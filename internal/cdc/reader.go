@@ -23,6 +23,8 @@ type Settings struct {
 	Key []string
 	// Placeholder is the connector's unavailable.value.placeholder; empty means its default.
 	Placeholder string
+	// Hudi adds the rest of the columns that Hudi Streamer gives a change.
+	Hudi bool
 }
 
 // Reader turns the messages of one partition into batches, for one goroutine at a time.
@@ -39,8 +41,8 @@ type Reader struct {
 func NewReader(s Settings, partition int32) *Reader {
 	return &Reader{
 		Settings: s, partition: partition, placeholders: newPlaceholders(cmp.Or(s.Placeholder, defaultPlaceholder)),
-		lean: decode.New(s.Decode, decode.Value, s.Topic, s.Registry, skipUnused(false)),
-		full: decode.New(s.Decode, decode.Value, s.Topic, s.Registry, skipUnused(true)),
+		lean: decode.New(s.Decode, decode.Value, s.Topic, s.Registry, skipUnused(false, s.Hudi)),
+		full: decode.New(s.Decode, decode.Value, s.Topic, s.Registry, skipUnused(true, s.Hudi)),
 		keys: decode.New(s.Decode, decode.Key, s.Topic, s.Registry, nil),
 	}
 }
@@ -108,7 +110,11 @@ func (r *Reader) readEnvelopes(ctx context.Context, b *Batch, msgs []record.Mess
 			return failure.Cut(i + 1)
 		}
 	}
-	if err := b.addChangeColumns(parts(envelope.Get("source"))); err != nil || b.Ops[0] == Truncate {
+	err := b.addChangeColumns(parts(envelope.Get("source")))
+	if err == nil && r.Hudi {
+		err = b.addHudiColumns(inEnvelope(envelope))
+	}
+	if err != nil || b.Ops[0] == Truncate {
 		return err
 	}
 	if keyed {

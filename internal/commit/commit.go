@@ -57,6 +57,15 @@ func NewReplacement(base lake.Table, ledgers []Ledger, change lake.Change) *Comm
 	return c
 }
 
+// NewCopy is NewReplacement for a copy-on-write table, which cannot take over another's files, and so copies them.
+func NewCopy(base lake.Table, ledger Ledger, change lake.Change, from lake.Table) *Commit {
+	change.Remove = base.State().Data
+	return New(base, ledger, func(ctx context.Context, base lake.Table, _ *Ledger) (_ lake.Change, err error) {
+		change.Add, err = table.CopyFiles(ctx, from, base, change.Schema, change.Key)
+		return change, err
+	})
+}
+
 // NewRewrite prepares the commit of a migration. It rewrites the files of all the table's shards, whose writers then load them again.
 func NewRewrite(base lake.Table, ledger Ledger, m *table.Migration) *Commit {
 	c := New(base, ledger, func(ctx context.Context, whole lake.Table, _ *Ledger) (lake.Change, error) {
@@ -104,6 +113,9 @@ func (c *Commit) writeFiles(ctx context.Context) error {
 	change, err := c.write(ctx, base, &c.ledger)
 	if err == nil {
 		change.Ledger, err = encode(append([]Ledger{c.ledger}, c.others...)...)
+	}
+	if base.Copier() != nil {
+		change.Checkpoint = c.ledger.Checkpoint()
 	}
 	if err == nil {
 		c.change, c.writtenAt = &change, base.State().Version

@@ -100,6 +100,18 @@ func (l *Ledger) Positions() []source.Position {
 	return positions
 }
 
+// Checkpoint returns where each partition resumes as Hudi Streamer writes it, such as topic,0:120,1:98.
+func (l *Ledger) Checkpoint() string {
+	if len(l.Partitions) == 0 {
+		return ""
+	}
+	text := []byte(l.Topic)
+	for i, p := range l.Partitions {
+		text = fmt.Appendf(text, ",%d:%d", i, p.Next)
+	}
+	return string(text)
+}
+
 // Outcomes counts offsets by what became of them.
 type Outcomes struct {
 	Applied int64 `json:"applied"`

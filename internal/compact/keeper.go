@@ -31,6 +31,8 @@ type Owner interface {
 	Commit(ctx context.Context) error
 	// Swap commits and installs a written compaction, and returns the new files' ids. After an error it may have landed.
 	Swap(ctx context.Context, c *table.Compaction) ([]uint32, error)
+	// Repack has a copy-on-write table merge its small files in a commit, and returns the files that it replaced and wrote.
+	Repack(ctx context.Context) (from, to []lake.File, _ error)
 	// Expire is lake.History's. Any commit that was under way at the call has landed when it returns nil.
 	Expire(ctx context.Context, keep lake.Keep) (Expired, error)
 }

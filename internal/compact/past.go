@@ -70,7 +70,7 @@ func (r *round) discard(ctx context.Context) error {
 	}
 	var t lake.Table
 	var settled bool
-	if err := r.owner.Do(ctx, func(h Held) { t, settled = h.Table, h.Shard.Unsettled() == nil }); err != nil || !settled {
+	if err := r.owner.Do(ctx, func(h Held) { t, settled = h.Table, !stillRead(h.Shard, due) }); err != nil || !settled {
 		return err // The files of the last compaction are still to be read.
 	}
 	// What cannot be deleted now is not kept in memory for ever: it will be found as an orphan.

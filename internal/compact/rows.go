@@ -40,6 +40,11 @@ func (r *round) lapse(ctx context.Context) error {
 
 // compact merges what is due. A forced round goes on with its own output, but not with files that are sealed meanwhile, so that it ends.
 func (r *round) compact(ctx context.Context) error {
+	if t, err := r.table(ctx); err != nil {
+		return err
+	} else if t.Copier() != nil {
+		return r.repack(ctx)
+	}
 	if err := r.settle(ctx); err != nil || !r.settings.Compact.Enabled && r.effort != Forced {
 		return err
 	}
@@ -107,13 +112,18 @@ func (r *round) merge(ctx context.Context, groups [][]uint32, horizon table.Hori
 	if err != nil {
 		return nil, err
 	}
-	work := Work{Compactions: 1, FilesMerged: int64(len(c.Read())), FilesWritten: int64(len(ids))}
-	for _, f := range c.Written() {
-		work.BytesWritten += f.SizeBytes
-	}
+	work := mergeWork(c.Read(), c.Written())
 	r.did(work)
 	r.log.Debug("compacted", "files", work.FilesMerged, "into", work.FilesWritten, "bytes", work.BytesWritten)
 	return ids, r.settle(ctx)
+}
+
+func mergeWork(from, to []lake.File) Work {
+	work := Work{Compactions: 1, FilesMerged: int64(len(from)), FilesWritten: int64(len(to))}
+	for _, f := range to {
+		work.BytesWritten += f.SizeBytes
+	}
+	return work
 }
 
 // tidyTime is how long a round that was cut short spends on removing what it wrote.
@@ -151,11 +161,12 @@ func (r *round) settle(ctx context.Context) error {
 	if err := r.owner.Do(ctx, func(h Held) { t, c = h.Table, h.Shard.Unsettled() }); err != nil || c == nil {
 		return err
 	}
-	err := c.MovedKeys(ctx, t, func(keys table.Keys) error {
-		return r.owner.Do(ctx, func(h Held) { h.Shard.Repoint(keys) })
-	})
-	if err != nil {
+	if err := c.MovedKeys(ctx, t, r.repoint(ctx)); err != nil {
 		return err
 	}
 	return r.owner.Do(ctx, func(h Held) { h.Shard.Settle() })
+}
+
+func (r *round) repoint(ctx context.Context) func(table.Keys) error {
+	return func(keys table.Keys) error { return r.owner.Do(ctx, func(h Held) { h.Shard.Repoint(keys) }) }
 }

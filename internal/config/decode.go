@@ -43,6 +43,8 @@ type decoder struct {
 	// defaults holds what a new list item or section of a type starts from.
 	defaults map[reflect.Type]reflect.Value
 	steps    int
+	// given has the paths of the values that the file has set.
+	given map[string]bool
 }
 
 func (d *decoder) step(at place) error {
@@ -62,6 +64,7 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, at place) error {
 	if err := d.fill(n, v, at); err != nil {
 		return err
 	}
+	d.noteGiven(v, at)
 	if part, ok := v.Addr().Interface().(interface{ Validate() error }); ok {
 		if err := part.Validate(); err != nil {
 			return at.errorf("%w", err)

@@ -44,6 +44,10 @@ func (o *owner) Swap(ctx context.Context, c *table.Compaction) ([]uint32, error)
 	return o.shard.InstallCompaction(c, next.State()), nil
 }
 
+func (*owner) Repack(context.Context) (from, to []lake.File, _ error) {
+	return nil, nil, errors.New("dead letters are kept in Iceberg tables, which are compacted instead")
+}
+
 func (o *owner) Expire(ctx context.Context, keep lake.Keep) (expired compact.Expired, err error) {
 	o.table, expired, err = commit.Expire(ctx, o.table, keep)
 	if err != nil {

@@ -39,6 +39,10 @@ func (w *writer) freeze() *flush {
 	if w.shard.Upserts() {
 		w.ledger.NoteAge(&w.committed, time.Now(), time.Duration(w.run.Table.TombstoneTTL))
 	}
+	if w.table.Copier() != nil {
+		f.seal.Pack(w.packing())
+		f.repack, w.repack = w.repack, nil
+	}
 	w.ledger.Fresh = w.fresh.rows.UTC()
 	ledger := w.ledger.Clone()
 	ledger.Memo = f.seal.Memo
@@ -47,6 +51,15 @@ func (w *writer) freeze() *flush {
 	w.dirty, w.frozen, w.letters, w.letterBytes = false, true, nil, 0
 	w.dirtySince, w.frozenSince = time.Time{}, w.dirtySince
 	return f
+}
+
+// packing says how the next commit fills the files of a copy-on-write table.
+func (w *writer) packing() table.Packing {
+	p := table.Packing{FileBytes: int64(w.run.Table.Compact.FileSize), Thorough: w.repack != nil}
+	if w.shard.Upserts() {
+		p.Horizon = w.committed.CommittedBy(time.Now().Add(-time.Duration(w.run.Table.TombstoneTTL)))
+	}
+	return p
 }
 
 // perishes returns by when a shard must commit the files that it began to write at a time. Shard 0 cannot tell them from orphans.
@@ -84,6 +97,7 @@ type flush struct {
 	seal    *table.Seal
 	letters []deadletter.Letter
 	commit  *commit.Commit
+	repack  *repack
 
 	result    lake.Table
 	delivered bool
@@ -97,7 +111,9 @@ func (f *flush) write(ctx context.Context, base lake.Table, ledger *commit.Ledge
 		}
 		ledger.Letters.Outbox, f.letters = append(slices.Clone(ledger.Letters.Outbox), location), nil
 	}
-	return f.seal.Write(ctx, base)
+	change, err := f.seal.Write(ctx, base)
+	ledger.ForgottenMs = f.seal.ForgottenMs()
+	return change, err
 }
 
 func (f *flush) Attempt(ctx context.Context) (err error) {
@@ -117,6 +133,9 @@ func (f *flush) Done() {
 	w.mu.Lock()
 	w.shard.Install(f.seal, f.result.State())
 	w.install(f.result)
+	if f.repack != nil {
+		f.repack.from, f.repack.to = f.seal.Copied()
+	}
 	w.committed, w.frozen, w.frozenSince = f.commit.Ledger(), false, time.Time{}
 	w.ledger.Letters.Outbox = w.committed.Letters.Outbox
 	w.mu.Unlock()

@@ -70,6 +70,7 @@ func (f *forwardRun) open(spooled bool) (*forward.Forwarder, func() error, error
 
 func (f *forwardRun) topic(name string) forward.Topic {
 	settings := f.For(name)
+	settings.Table.Format = Iceberg // What is forwarded does not depend on how the table is stored.
 	topic := forward.Topic{Policy: settings.Decode.Policy}
 	if f.JSON {
 		topic.NewRenderer = func(partition int32) forward.Renderer {

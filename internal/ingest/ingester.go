@@ -48,7 +48,9 @@ type Source interface {
 
 // Deps is what an Ingester works with.
 type Deps struct {
-	Lake     lake.Catalog
+	Lake lake.Catalog
+	// Hudi creates the Hudi tables, which Lake then has too. It is nil if there is no place for them.
+	Hudi     lake.Catalog
 	Dial     func() (Source, error)
 	Registry decode.Registry
 	// Transforms may be nil if no pipeline has any.

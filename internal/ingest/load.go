@@ -102,7 +102,7 @@ func (t *tableRun) shardOf(whole lake.Table) (lake.Table, error) {
 func (t *tableRun) loadTable(ctx context.Context) (stored lake.Table, err error) {
 	switch {
 	case t.replaces == nil:
-		stored, err = t.pipeline.in.Lake.Load(ctx, t.name)
+		stored, err = t.pipeline.in.loadAs(ctx, t.name, t.Table.Format)
 	case t.replaces.beside != nil:
 		stored, err = t.replaces.beside.Reload(ctx)
 	default:

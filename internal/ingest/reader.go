@@ -24,6 +24,7 @@ type Reader struct {
 // NewReader returns the reader of a partition under these settings.
 func (s TopicSettings) NewReader(topic string, partition int32, registry decode.Registry, transforms *transform.Engine) *Reader {
 	settings := cdc.Settings{Topic: topic, Decode: s.Decode.Settings, Registry: registry, Key: s.Table.Key, Placeholder: s.Decode.UnavailableValue}
+	settings.Hudi = s.Table.Format == Hudi
 	return &Reader{changes: cdc.NewReader(settings, partition), transform: transforms.New(s.Transform, s.Table.Columns)}
 }
 

@@ -48,6 +48,7 @@ type ReingestResult struct {
 // replaced is the table that a reingest will replace, as it was at the start.
 type replaced struct {
 	ledgered
+	format    Format
 	keepStart bool
 	request   string // As in commit.Ledger.Rebuild.
 	// beside is the new table, if it has several shards: they must agree on where it will be.
@@ -94,7 +95,7 @@ func (in *Ingester) Reingest(ctx context.Context, request ReingestRequest) (resu
 	defer leave()
 
 	live.relist(ctx)
-	old := &replaced{ledgered: ledgered{name: live.name}, keepStart: request.Start == "", request: request.digest(live.TopicSettings)}
+	old := &replaced{ledgered: ledgered{name: live.name}, format: live.Table.Format, keepStart: request.Start == "", request: request.digest(live.TopicSettings)}
 	staging := make([]*tableRun, len(shards))
 	for i := range staging {
 		staging[i] = newTableRun(live.pipeline, live.name+ReingestSuffix, live.listing(), start, true, i)
@@ -160,8 +161,8 @@ func oneGeneration(a, b *commit.Ledger) bool {
 }
 
 // load reads the ledger of the table that is to be replaced.
-func (r *replaced) load(ctx context.Context, c lake.Catalog) (err error) {
-	if r.table, err = c.Load(ctx, r.name); err != nil {
+func (r *replaced) load(ctx context.Context, in *Ingester) (err error) {
+	if r.table, err = in.loadAs(ctx, r.name, r.format); err != nil {
 		return err
 	}
 	if r.ledger, err = commit.ReadLedger(r.table.State()); err == nil && r.ledger.CommitID == "" && len(r.table.State().Data) > 0 {
@@ -173,7 +174,7 @@ func (r *replaced) load(ctx context.Context, c lake.Catalog) (err error) {
 // prepare checks that a reingest loses nothing, and clears away an attempt that must not be resumed.
 func (t *tableRun) prepare(ctx context.Context, request ReingestRequest) error {
 	old, catalog := t.replaces, t.pipeline.in.Lake
-	if err := old.load(ctx, catalog); err != nil {
+	if err := old.load(ctx, t.pipeline.in); err != nil {
 		return err
 	}
 	if old.ledger.CommitID != "" && old.ledger.Topic != t.topic {

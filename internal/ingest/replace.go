@@ -19,8 +19,8 @@ import (
 func (t *tableRun) replace(ctx context.Context, stopped, staging []*tableRun) (result ReingestResult, err error) {
 	waits, catalog := staging[0].waits, t.pipeline.in.Lake
 	// The table is read before the ends, so the swap is fenced against whatever another writer commits beyond them.
-	old := replaced{ledgered: ledgered{name: t.name}}
-	if err := waits.Retry(ctx, "table", func() error { return old.load(ctx, catalog) }); err != nil {
+	old := replaced{ledgered: ledgered{name: t.name}, format: t.Table.Format}
+	if err := waits.Retry(ctx, "table", func() error { return old.load(ctx, t.pipeline.in) }); err != nil {
 		return result, err
 	}
 	if err := catchUp(ctx, staging); err != nil {
@@ -36,7 +36,7 @@ func (t *tableRun) replace(ctx context.Context, stopped, staging []*tableRun) (r
 			err = t.land(ctx, "swap", c)
 		}
 	} else {
-		err = waits.Retry(ctx, "swap", func() error { return next.overtake(ctx, old, catalog, t.Table.Layout) })
+		err = waits.Retry(ctx, "swap", func() error { return next.overtake(ctx, old, t.pipeline.in, t.Table.Layout) })
 	}
 	if err != nil {
 		return result, err
@@ -66,6 +66,7 @@ func (t *tableRun) replace(ctx context.Context, stopped, staging []*tableRun) (r
 
 // built is what a reingest has made.
 type built struct {
+	table   lake.Table
 	state   *lake.State
 	schema  *arrow.Schema
 	ledgers []commit.Ledger
@@ -73,7 +74,7 @@ type built struct {
 
 func (b *built) load(ctx context.Context, staging []*tableRun) error {
 	first := staging[0].writer.Load()
-	*b = built{state: first.table.State(), schema: first.shard.Schema()}
+	*b = built{table: first.table, state: first.table.State(), schema: first.shard.Schema()}
 	for _, t := range staging {
 		w := t.writer.Load()
 		ledger := w.ledger.Clone()
@@ -113,7 +114,7 @@ func (b *built) replacing(old *replaced, layout lake.Layout) (*commit.Commit, er
 	for _, f := range b.schema.Fields() {
 		firstID = min(firstID, record.FieldID(f))
 	}
-	if state := old.table.State(); state.LastFieldID >= firstID && state.Version != "" {
+	if state := old.table.State(); state.LastFieldID >= firstID && state.Version != "" && old.table.Copier() == nil {
 		return nil, failure.Fatalf("the table has gained columns whose ids the new one uses; run the command again with --restart")
 	}
 	for i := range b.ledgers {
@@ -124,15 +125,18 @@ func (b *built) replacing(old *replaced, layout lake.Layout) (*commit.Commit, er
 		}
 	}
 	change := lake.Change{Schema: b.schema, Key: table.KeyColumns(b.schema, commit.Merge(b.ledgers).Key), Add: b.state.Data, Deletes: b.state.Deletes}
+	if old.table.Copier() != nil {
+		return commit.NewCopy(old.table.With(layout), b.ledgers[0], change, b.table), nil
+	}
 	return commit.NewReplacement(old.table.With(layout), b.ledgers, change), nil
 }
 
 // overtake replaces a table whose shards on other nodes go on committing. What they have read beyond b, they read again.
 // It may be repeated.
-func (b *built) overtake(ctx context.Context, old replaced, catalog lake.Catalog, layout lake.Layout) error {
+func (b *built) overtake(ctx context.Context, old replaced, in *Ingester, layout lake.Layout) error {
 	began, ours := old.ledger, commit.Merge(b.ledgers)
 	return commit.Contend(ctx, old.table, func() error {
-		if err := old.load(ctx, catalog); err != nil || oneGeneration(&old.ledger, &ours) {
+		if err := old.load(ctx, in); err != nil || oneGeneration(&old.ledger, &ours) {
 			return err
 		}
 		if began.CommitID != "" && !oneGeneration(&old.ledger, &began) || len(old.ledger.Resets) > len(began.Resets) {
@@ -163,9 +167,9 @@ func (t *tableRun) awaitOperation(ctx context.Context) *operation {
 			return nil
 		case <-look.C:
 		}
-		now := replaced{ledgered: ledgered{name: t.name}}
+		now := replaced{ledgered: ledgered{name: t.name}, format: t.Table.Format}
 		looking, cancel := context.WithTimeout(ctx, replacedEvery)
-		err := now.load(looking, t.pipeline.in.Lake)
+		err := now.load(looking, t.pipeline.in)
 		cancel()
 		switch {
 		case err != nil:

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -54,8 +55,9 @@ type DecodeSettings struct {
 // TableSettings says how rows are kept.
 type TableSettings struct {
 	// Name may hold {topic} and {last}, the topic's last dotted part.
-	Name string `yaml:"name"`
-	Mode Mode   `yaml:"mode"`
+	Name   string `yaml:"name"`
+	Format Format `yaml:"format" json:",omitempty"`
+	Mode   Mode   `yaml:"mode"`
 	// Columns declares the types of some columns.
 	Columns transform.Types `yaml:"columns"`
 	// Key names the key columns. Change streams default to the message key's.
@@ -101,12 +103,13 @@ type CommitSettings struct {
 
 // DefaultSettings returns a pipeline without a name or topics.
 func DefaultSettings() Settings {
+	interval, _ := Iceberg.Defaults()
 	return Settings{TopicSettings: TopicSettings{
 		Decode: DecodeSettings{Policy: pipeline.DefaultPolicy()},
 		Table: TableSettings{
 			Name:   "{topic}",
 			Upkeep: compact.DefaultSettings(),
-			Commit: CommitSettings{Interval: unit.Duration(time.Minute), Rows: 2_000_000, Bytes: 256 << 20},
+			Commit: CommitSettings{Interval: interval, Rows: 2_000_000, Bytes: 256 << 20},
 		},
 	}}
 }
@@ -166,7 +169,7 @@ func (s TableSettings) Validate() error {
 	if s.Shards > 1 && len(s.Key) > 0 {
 		return errors.New("shards split a table by partition, and only the message key is sure to stay in one; remove key or shards")
 	}
-	return s.Layout.Validate()
+	return cmp.Or(s.checkFormat(), s.Layout.Validate())
 }
 
 // maxShards is bounded because every commit carries the ledgers of all shards, and they land one at a time.

@@ -83,7 +83,7 @@ func (s *storedTables) latest(ctx context.Context, name string) (now lake.Table,
 	s.mu.Lock()
 	last := s.versions[name]
 	s.mu.Unlock()
-	if last == nil {
+	if last == nil || last.State().Version == "" { // It may be created in either format.
 		now, err = s.lake.Load(ctx, name)
 	} else {
 		now, err = last.Reload(ctx)
@@ -113,7 +113,7 @@ func (s *storedTables) loadShard(ctx context.Context, name string, shard lake.Sh
 	last, releases := s.views[key], s.releases
 	s.mu.Unlock()
 	var now storedView
-	if last.table == nil {
+	if last.table == nil || last.table.State().Version == "" && !shard.Several() {
 		now.table, err = s.lake.Load(ctx, name)
 	} else {
 		now.table, err = last.table.Reload(ctx)

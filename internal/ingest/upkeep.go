@@ -153,6 +153,19 @@ func (o *owner) Commit(ctx context.Context) error {
 	return nil
 }
 
+// repack is what a thorough commit to a copy-on-write table has done. The writer's mu guards it.
+type repack struct{ from, to []lake.File }
+
+func (o *owner) Repack(ctx context.Context) (from, to []lake.File, err error) {
+	r := new(repack)
+	if err = o.Do(ctx, func(compact.Held) { o.w.repack, o.w.dirty = r, true }); err == nil {
+		err = o.Commit(ctx)
+	}
+	o.w.mu.Lock()
+	defer o.w.mu.Unlock()
+	return r.from, r.to, err
+}
+
 // between lands a commit in its turn among the writer's own. begin returns nil to withdraw it.
 func (o *owner) between(ctx context.Context, begin func() pipeline.Commit) error {
 	var c pipeline.Commit

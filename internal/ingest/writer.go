@@ -28,6 +28,7 @@ type writer struct {
 	ignored   bool          // The topic is no table.
 	outdated  bool          // What other shards have done to the table calls for a new load.
 	behind    bool          // The last commit was due to its size, not to the time.
+	repack    *repack       // Asks the next commit to be thorough.
 	rounds    chan compact.Effort
 	claim     *claim
 	warned    map[string]bool

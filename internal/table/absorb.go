@@ -35,7 +35,7 @@ func Reconcile(own *arrow.Schema, stored *lake.State) *arrow.Schema {
 
 func splitMeta(schema *arrow.Schema) (user, meta []arrow.Field) {
 	for _, f := range schema.Fields() {
-		if cdc.IsMeta(f.Name) {
+		if cdc.IsMetaField(f) {
 			meta = append(meta, f)
 		} else {
 			user = append(user, f)

@@ -31,6 +31,10 @@ type Horizon struct {
 	Time    time.Time
 }
 
+func (h Horizon) covers(at stamp) bool {
+	return uint(at.partition) < uint(len(h.Offsets)) && at.offset < h.Offsets[at.partition]
+}
+
 // Files describes the sealed files, oldest first.
 func (s *Shard) Files() []FileState {
 	files := make([]FileState, len(s.files))
@@ -218,13 +222,17 @@ func (s *Shard) InstallCompaction(c *Compaction, state *lake.State) (ids []uint3
 		}
 	}
 	s.files = slices.DeleteFunc(s.files, func(g *segment) bool { return g.to != nil })
+	s.relocateHandovers()
+	s.view, s.unsettled = nil, c
+	return ids
+}
+
+func (s *Shard) relocateHandovers() {
 	for lsn, at := range s.handovers {
 		if s.handovers[lsn] = s.locate(at); s.handovers[lsn] == nowhere {
 			delete(s.handovers, lsn)
 		}
 	}
-	s.view, s.unsettled = nil, c
-	return ids
 }
 
 // Unsettled returns the installed compaction whose old files the index may still name, or nil.
@@ -246,19 +254,8 @@ func (c *Compaction) MovedKeys(ctx context.Context, t lake.Table, visit func(Key
 			if in.left || in.swapped.dropped.Len() == in.file.Rows {
 				continue
 			}
-			row := 0
-			err := t.Read(ctx, in.file, fields, func(columns []arrow.Array) (err error) {
-				for _, key := range hashKeys(columns) {
-					if row++; !in.swapped.dropped.Has(row - 1) {
-						keys = append(keys, key)
-					}
-				}
-				if len(keys) >= collectRows {
-					err, keys = visit(keys), keys[:0]
-				}
-				return err
-			})
-			if err != nil {
+			var err error
+			if keys, err = readKeys(ctx, t, in.file, fields, in.swapped.dropped, keys, visit); err != nil {
 				return err
 			}
 		}

@@ -3,6 +3,7 @@ package table
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -24,14 +25,18 @@ func (s *Shard) conform(b *cdc.Batch, key []string) (*conformed, error) {
 	next := &conformed{schema: s.schema, evolution: evolution{lastFieldID: s.lastFieldID, declared: b.Declared, keysOnly: b.Kind == cdc.Unknown, pinned: b.Pinned}}
 	var user, meta []arrow.Field
 	for _, f := range s.schema.Fields() {
-		if cdc.IsMeta(f.Name) {
+		if cdc.IsMetaField(f) {
 			meta = append(meta, f)
 		} else {
 			// Another engine adds its columns last, and the source's must come before tarn's own.
 			user, next.changed = append(user, f), next.changed || len(meta) > 0
 		}
 	}
-	user, err := next.mergeFields(user, b.Row, "", isReserved)
+	reserved := isReserved
+	if s.copies {
+		reserved = func(name string) bool { return isReserved(name) || cdc.IsHudiMeta(strings.ToLower(name)) }
+	}
+	user, err := next.mergeFields(user, b.Row, "", reserved)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +78,7 @@ func (s *Shard) conform(b *cdc.Batch, key []string) (*conformed, error) {
 
 func (c *conformed) findKeys(key []string, ops []cdc.Op) error {
 	for _, name := range key {
-		at := slices.IndexFunc(c.Fields, func(f arrow.Field) bool { return !cdc.IsMeta(f.Name) && record.SourceName(f) == name })
+		at := slices.IndexFunc(c.Fields, func(f arrow.Field) bool { return !cdc.IsMetaField(f) && record.SourceName(f) == name })
 		if at < 0 {
 			return failure.Poisonf("the key column %q is null", name)
 		}

@@ -63,7 +63,7 @@ func (s *Shard) fill(ctx context.Context, c *Change, around Surroundings) error 
 	unmatched := maps.Clone(b.Unavailable)
 	for i, f := range c.Fields {
 		name := record.SourceName(f)
-		if cdc.IsMeta(f.Name) || slices.Contains(c.key, name) {
+		if cdc.IsMetaField(f) || slices.Contains(c.key, name) {
 			continue
 		}
 		delete(unmatched, name)

@@ -72,7 +72,7 @@ func (s *Shard) identify(c cdc.Columns, keys []arrow.Array, ops []cdc.Op, orders
 			buf = binary.LittleEndian.AppendUint64(buf, part)
 		}
 		// The source's columns come first and keep their places, and nulls are left out, so a new column changes nothing.
-		for i := 0; !cdc.IsMeta(c.Fields[i].Name); i++ {
+		for i := 0; !cdc.IsMetaField(c.Fields[i]); i++ {
 			if c.Arrays[i].IsValid(row) {
 				buf = appendCanonical(binary.AppendUvarint(buf, uint64(i)), c.Arrays[i], row)
 			}

@@ -127,7 +127,7 @@ func loadFiles(ctx context.Context, t lake.Table, of lake.Shard) (*Shard, error)
 		fields = e.addMeta(fields, []arrow.Field{record.Field(cdc.ShardColumn, record.Int)})
 	}
 	s := &Shard{of: of, turn: make(turn, 1), segments: map[uint32]*segment{}, schema: arrow.NewSchema(fields, nil)}
-	s.lastFieldID = e.lastFieldID
+	s.lastFieldID, s.copies = e.lastFieldID, t.Copier() != nil
 	for _, f := range state.Data {
 		s.newFile(f, fate{deleted: deletes[f.Location]})
 	}

@@ -61,12 +61,11 @@ func (m *merge) sift(ctx context.Context, t lake.Table, c *Compaction, in *merge
 			staying++
 		}
 	}
-	horizon := c.horizon.Offsets
-	if horizon == nil || in.begun.deleted.Len() == in.begun.dropped.Len() {
+	if c.horizon.Offsets == nil || in.begun.deleted.Len() == in.begun.dropped.Len() {
 		return staying, nil
 	}
 	err := readStamps(ctx, t, c.schema, in.file, func(row int, at stamp) {
-		if in.to[row] != gone && in.begun.deleted.Has(row) && uint(at.partition) < uint(len(horizon)) && at.offset < horizon[at.partition] {
+		if in.to[row] != gone && in.begun.deleted.Has(row) && c.horizon.covers(at) {
 			in.to[row], m.forgottenMs = gone, max(m.forgottenMs, at.timestampMs)
 			staying--
 		}

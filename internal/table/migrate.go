@@ -3,6 +3,7 @@ package table
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -84,7 +85,7 @@ func (m *Migration) rewrite(ctx context.Context, t lake.Table, key []string) (la
 	for _, old := range state.Data {
 		c, rows := m.copies[old.Location], deletes[old.Location]
 		if c == nil {
-			file, err := t.WriteData(ctx, m.Schema, old.Partition, func(add func([]arrow.Array) error) error { return m.convert(ctx, t, old, rows, add) })
+			file, err := m.write(ctx, t, old, rows, change.Key)
 			if err != nil {
 				return change, err
 			}
@@ -94,12 +95,28 @@ func (m *Migration) rewrite(ctx context.Context, t lake.Table, key []string) (la
 		if !sameRows(c.deleted, rows) {
 			c.deleted, c.deletes = rows, lake.File{}
 		}
-		if err := writeDeletes(ctx, t, c.data, rows, &c.deletes); err != nil {
-			return change, err
+		if !old.Hidden {
+			if err := writeDeletes(ctx, t, c.data, rows, &c.deletes); err != nil {
+				return change, err
+			}
 		}
 		change.Add, change.Deletes = append(change.Add, c.data), appendWritten(change.Deletes, c.deletes)
 	}
 	return change, nil
+}
+
+// write copies one file.
+func (m *Migration) write(ctx context.Context, t lake.Table, old lake.File, deleted record.RowSet, key []string) (lake.File, error) {
+	var carried []arrow.Field
+	fill := func(add func([]arrow.Array) error) error { return m.convert(ctx, t, old, deleted, carried, add) }
+	if t.Copier() == nil {
+		return t.WriteData(ctx, m.Schema, old.Partition, fill)
+	}
+	file := lake.Copy{Schema: m.Schema, Key: key, Partition: old.Partition, Hidden: old.Hidden}
+	if !old.Hidden {
+		file.Succeeds, carried = old, t.Copier().Carried()
+	}
+	return t.Copier().WriteCopy(ctx, file, fill)
 }
 
 func sameRows(a, b record.RowSet) bool {
@@ -111,15 +128,15 @@ func sameRows(a, b record.RowSet) bool {
 	return a.Len() == b.Len()
 }
 
-func (m *Migration) convert(ctx context.Context, t lake.Table, file lake.File, deleted record.RowSet, add func([]arrow.Array) error) error {
+func (m *Migration) convert(ctx context.Context, t lake.Table, file lake.File, deleted record.RowSet, carried []arrow.Field, add func([]arrow.Array) error) error {
 	have, want := t.State().Schema.Fields(), m.Schema.Fields()
 	byName := func(have []arrow.Field, want arrow.Field) int { return record.Named(have, want.Name) }
 	first := 0
-	return t.Read(ctx, file, have, func(columns []arrow.Array) (err error) {
-		rows := columns[0].Len()
+	return t.Read(ctx, file, slices.Concat(have, carried), func(read []arrow.Array) (err error) {
+		rows, columns := read[0].Len(), read[:len(have)]
 		// Old values are read into a declared type by the same rules as new ones.
 		for i := 0; err == nil && i < len(have); i++ {
-			if to := m.pinned[record.SourceName(have[i])]; to.Type != nil && !cdc.IsMeta(have[i].Name) && record.TypeName(to.Type) != record.TypeName(have[i].Type) {
+			if to := m.pinned[record.SourceName(have[i])]; to.Type != nil && !cdc.IsMetaField(have[i]) && record.TypeName(to.Type) != record.TypeName(have[i].Type) {
 				converter := record.Converter{Inferred: true, Optional: func(row int) bool { return have[i].Nullable && deleted.Has(first+row) }}
 				columns[i], err = converter.Convert(columns[i], to)
 			}
@@ -130,6 +147,6 @@ func (m *Migration) convert(ctx context.Context, t lake.Table, file lake.File, d
 		if err != nil {
 			return failure.Fatalf("%s, but %w: %w; declare a type that holds both, such as string, under table.columns", m.Reason, errAltered, err)
 		}
-		return add(columns)
+		return add(append(columns, read[len(have):]...))
 	})
 }

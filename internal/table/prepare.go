@@ -158,7 +158,7 @@ func (s *Shard) blank(c *Change) {
 		}
 	}
 	for i, f := range c.Fields {
-		if !cdc.IsMeta(f.Name) && !s.orderer.Needs(f) && !slices.Contains(c.key, record.SourceName(f)) &&
+		if !cdc.IsMetaField(f) && !s.orderer.Needs(f) && !slices.Contains(c.key, record.SourceName(f)) &&
 			slices.ContainsFunc(rows, func(row int32) bool { return c.Arrays[i].IsValid(int(row)) }) {
 			c.Arrays[i] = record.Overlay(c.Arrays[i], rows, record.Nulls(f.Type, len(rows)))
 		}

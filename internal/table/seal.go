@@ -23,7 +23,8 @@ type Seal struct {
 	rows    int
 	fate    fate // Of the hot rows. Those that are dropped are not written.
 	updates []fileUpdate
-	lost    error // The index's, if it could not be read back. Then the rows may be wrong.
+	copying *copying // In place of updates, if the table is copy-on-write.
+	lost    error    // The index's, if it could not be read back. Then the rows may be wrong.
 
 	// Once arranged:
 	sources []sourceBatch
@@ -36,8 +37,12 @@ type sealedFile struct {
 	partition lake.Partition
 	rows      []uint32 // The hot row at each position.
 	deleted   record.RowSet
+	// In a copy-on-write table, the rows that stay of its copies come before the hot ones.
+	copies []*oldFile
+	hidden bool
 	// Once written:
 	data, deletes lake.File
+	first         int // The position of the first hot row.
 }
 
 // fileUpdate is a sealed file that has lost rows since the last commit.
@@ -59,6 +64,10 @@ func (s *Shard) Freeze() *Seal {
 	g := s.hot
 	s.frozen, s.hot = g, s.newSegment()
 	seal := &Seal{Memo: s.Memo(), schema: s.schema, batches: g.batches, rows: g.rows, fate: g.fate(), lost: s.index.share.lost}
+	if s.copies {
+		seal.copying = s.freezeFiles()
+		return seal
+	}
 	for _, g := range s.files {
 		if rewrites := g.deleted.Len() > g.committed.deleted.Len(); rewrites || g.dropped.Len() > g.committed.dropped.Len() {
 			seal.updates = append(seal.updates, fileUpdate{segment: g, file: g.file, fate: g.fate(), rewrites: rewrites})
@@ -78,6 +87,9 @@ func (s *Seal) Write(ctx context.Context, t lake.Table) (lake.Change, error) {
 		if err := s.arrange(t); err != nil {
 			return change, err
 		}
+	}
+	if s.copying != nil {
+		return s.writeCopies(ctx, t, change)
 	}
 	err := inParallel(ctx, len(s.files)+len(s.updates), func(ctx context.Context, i int) error {
 		if i < len(s.files) {
@@ -238,9 +250,15 @@ func (s *Shard) Install(seal *Seal, state *lake.State) {
 
 	pinned, places := map[uint32]location{}, slices.Repeat([]location{nowhere}, len(frozen.entries))
 	for _, f := range seal.files {
-		g := s.newFile(stored[f.data.Location], fate{deleted: f.deleted})
+		var g *segment
+		if !s.copies {
+			g = s.newFile(stored[f.data.Location], fate{deleted: f.deleted})
+		} else if g = s.installCopy(&f, stored[f.data.Location]); g == nil {
+			continue
+		}
 		g.bornMs, g.sinceMs = state.CommittedAt.UnixMilli(), state.CommittedAt.UnixMilli()
-		for position, row := range f.rows {
+		for i, row := range f.rows {
+			position := f.first + i
 			if frozen.pinned.Has(int(row)) {
 				g.pinned.Add(position)
 				pinned[row] = location{g.id, uint32(position)}
@@ -269,6 +287,9 @@ func (s *Shard) Install(seal *Seal, state *lake.State) {
 		if at.segment == frozen.id {
 			s.handovers[lsn] = pinned[at.row]
 		}
+	}
+	if s.copies {
+		s.dropCopied()
 	}
 }
 

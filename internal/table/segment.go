@@ -33,6 +33,8 @@ type segment struct {
 	// Once compacted, each row's position in heir, or gone.
 	to   []uint32
 	heir *segment
+	// shift stands in for to, once a copy-on-write commit has copied it. Its heir may have been copied in turn.
+	shift *shift
 }
 
 // fate is a segment's deleted and dropped rows at one instant.

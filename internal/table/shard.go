@@ -67,7 +67,10 @@ type Shard struct {
 	// handovers has the delete row of each key change, by LSN.
 	handovers map[int64]location
 	unsettled *Compaction
-	view      *View // Nil when out of date.
+	// copies is true if the table is copy-on-write, and so has moves in place of compactions.
+	copies bool
+	moves  []*Move
+	view   *View // Nil when out of date.
 }
 
 // Memo returns what the shard remembers now.
@@ -161,7 +164,14 @@ func (s *Shard) newFile(file lake.File, committed fate) *segment {
 
 // locate returns where a row is now, which is nowhere if a compaction has left it out.
 func (s *Shard) locate(at location) location {
-	switch g := s.segments[at.segment]; {
+	g := s.segments[at.segment]
+	for ; g != nil && g.shift != nil; g = g.heir {
+		if !g.shift.stays(at.row) {
+			return nowhere
+		}
+		at = location{g.heir.id, g.shift.to(at.row)}
+	}
+	switch {
 	case g == nil || g.to == nil:
 		return at
 	case g.to[at.row] == gone:
@@ -174,10 +184,10 @@ func (s *Shard) locate(at location) location {
 // discard drops a row, wherever it is now.
 func (s *Shard) discard(at location) {
 	g := s.segments[at.segment]
-	if g.to == nil {
+	if g.to == nil && g.shift == nil {
 		g.drop(int(at.row))
-	} else if to := g.to[at.row]; to != gone {
-		g.heir.drop(int(to))
+	} else if at = s.locate(at); at != nowhere {
+		s.segments[at.segment].drop(int(at.row))
 	}
 }
 
@@ -192,7 +202,7 @@ func keyFields(schema *arrow.Schema, key []string) []arrow.Field {
 	var fields []arrow.Field
 	for _, name := range key {
 		for _, f := range schema.Fields() {
-			if !cdc.IsMeta(f.Name) && record.SourceName(f) == name {
+			if !cdc.IsMetaField(f) && record.SourceName(f) == name {
 				fields = append(fields, f)
 			}
 		}

@@ -85,7 +85,7 @@ func (s *fileScan) take(arrays []arrow.Array, first int) error {
 	var user, meta cdc.Columns
 	for i, f := range s.fields {
 		side := &user
-		if cdc.IsMeta(f.Name) {
+		if cdc.IsMetaField(f) {
 			side = &meta
 		}
 		side.Fields, side.Arrays = append(side.Fields, f), append(side.Arrays, arrays[i])

@@ -29,7 +29,7 @@ func newLayout(schema *arrow.Schema, key []string, history bool, r rules) (*layo
 		switch {
 		case f.Name == cdc.TopicColumn || f.Name == cdc.TimestampColumn || f.Name == cdc.OpColumn:
 			l.stamps = append(l.stamps, f)
-		case !cdc.IsMeta(f.Name):
+		case !cdc.IsMetaField(f):
 			l.user = append(l.user, f)
 		}
 	}
