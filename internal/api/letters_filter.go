@@ -43,7 +43,7 @@ func (f LetterFilter) resolve() (ingest.LetterFilter, error) {
 		return filter, nil
 	}
 	var since source.Start
-	if since.UnmarshalText([]byte(f.Since)) != nil || since.Earliest() || since.Latest() {
+	if since.UnmarshalText([]byte(f.Since)) != nil || !since.Timed() {
 		return filter, malformedf("since is %q; write a time with its zone (2026-01-31T09:00:00Z), a date (2026-01-31) or how long ago (36h, 7d)", f.Since)
 	}
 	filter.Since = since.Time(time.Now())

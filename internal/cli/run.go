@@ -57,7 +57,7 @@ Pipelines come from the configuration file, or --topic makes one named "main".`,
 	}
 	flags := cmd.Flags()
 	flags.StringSliceVar(&f.topics, "topic", nil, "topic `name` or quoted glob; may be repeated")
-	flags.StringVar(&f.start, "start", "", "`where` new tables of --topic begin: earliest (default), latest, a time, or how long ago")
+	flags.StringVar(&f.start, "start", "", "`where` new tables of --topic begin: earliest (default), latest, a time, how long ago, or a Hudi checkpoint")
 	flags.StringVar(&f.listen, "listen", "", "HTTP address, as `HOST:PORT` (default "+config.DefaultListen+")")
 	flags.BoolVar(&f.insecure, "insecure", false, insecureUsage)
 	flags.BoolVar(&f.once, "once", false, "read to the end as of the start, commit and exit")

@@ -167,7 +167,7 @@ func (f *follower) place(ctx context.Context, topic source.Topic, ranges []sourc
 	if wasRead, _ := f.earlier.Match(topic.Name); wasRead {
 		start = source.Start{}
 	}
-	offsets, err := start.Resolve(ranges, func(t time.Time) ([]int64, error) { return f.source.OffsetsAt(ctx, topic.Name, t) })
+	offsets, err := start.Resolve(topic.Name, ranges, func(t time.Time) ([]int64, error) { return f.source.OffsetsAt(ctx, topic.Name, t) })
 	if err != nil {
 		return err
 	}

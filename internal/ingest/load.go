@@ -228,5 +228,5 @@ func (t *tableRun) begin(ctx context.Context, w *writer, log logState) error {
 
 // resolve returns each partition's offset at a start.
 func (t *tableRun) resolve(ctx context.Context, start source.Start, ranges []source.Range) ([]int64, error) {
-	return start.Resolve(ranges, func(at time.Time) ([]int64, error) { return t.pipeline.source.OffsetsAt(ctx, t.topic, at) })
+	return start.Resolve(t.topic, ranges, func(at time.Time) ([]int64, error) { return t.pipeline.source.OffsetsAt(ctx, t.topic, at) })
 }

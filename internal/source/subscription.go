@@ -46,6 +46,11 @@ func (s Subscription) Validate() error {
 				return fmt.Errorf("topic %q holds %q; a topic's name has only a-z, A-Z, 0-9, '.', '_' and '-', and a glob (not a regular expression) adds * and ?", pattern, r)
 			}
 		}
+		if c, ok := s.Start.Checkpoint(); ok {
+			if err := c.Fits(pattern); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
@@ -59,6 +64,7 @@ type Start struct {
 	kind startKind
 	at   time.Time
 	ago  unit.Duration
+	text string // Of a checkpoint.
 }
 
 type startKind uint8
@@ -68,10 +74,11 @@ const (
 	startLatest
 	startAt
 	startAgo
+	startCheckpoint
 )
 
 // UnmarshalText reads earliest, latest, an RFC 3339 time, a date (midnight UTC),
-// or a duration, which means that long ago.
+// a duration, which means that long ago, or a Checkpoint.
 func (s *Start) UnmarshalText(text []byte) error {
 	word := strings.TrimSpace(string(text))
 	switch strings.ToLower(word) {
@@ -88,10 +95,17 @@ func (s *Start) UnmarshalText(text []byte) error {
 			return nil
 		}
 	}
+	if strings.Contains(word, ",") {
+		if _, err := parseCheckpoint(word); err != nil {
+			return fmt.Errorf("%q is not a Hudi checkpoint: %w; write one as topic,0:120,1:98", text, err)
+		}
+		*s = Start{kind: startCheckpoint, text: word}
+		return nil
+	}
 	// A bare 0 reads as a duration, but whoever writes it means an offset.
 	var ago unit.Duration
 	if word == "0" || ago.UnmarshalText(text) != nil {
-		return fmt.Errorf("%q is not a place to start; write earliest, latest, a time with its zone (2026-01-31T09:00:00Z), a date (2026-01-31) or how long ago (36h, 7d)", text)
+		return fmt.Errorf("%q is not a place to start; write earliest, latest, a time with its zone (2026-01-31T09:00:00Z), a date (2026-01-31), how long ago (36h, 7d) or a Hudi checkpoint (topic,0:120,1:98)", text)
 	}
 	*s = Start{kind: startAgo, ago: ago}
 	return nil
@@ -103,7 +117,18 @@ func (s Start) Earliest() bool { return s.kind == startEarliest }
 // Latest reports whether to begin at the end of the log.
 func (s Start) Latest() bool { return s.kind == startLatest }
 
-// Time returns the time to begin at. It is meaningful if neither Earliest nor Latest holds.
+// Timed reports whether to begin at a time.
+func (s Start) Timed() bool { return s.kind == startAt || s.kind == startAgo }
+
+// Checkpoint returns the checkpoint to begin at, if the start is one.
+func (s Start) Checkpoint() (c Checkpoint, ok bool) {
+	if ok = s.kind == startCheckpoint; ok {
+		c, _ = parseCheckpoint(s.text) // UnmarshalText has checked it.
+	}
+	return c, ok
+}
+
+// Time returns the time to begin at. It is meaningful if Timed holds.
 func (s Start) Time(now time.Time) time.Time {
 	if s.kind == startAgo {
 		return now.Add(-time.Duration(s.ago))
@@ -113,17 +138,21 @@ func (s Start) Time(now time.Time) time.Time {
 
 func (s Start) String() string {
 	return [...]string{
-		startEarliest: "earliest",
-		startLatest:   "latest",
-		startAt:       s.at.Format(time.RFC3339Nano),
-		startAgo:      s.ago.String(),
+		startEarliest:   "earliest",
+		startLatest:     "latest",
+		startAt:         s.at.Format(time.RFC3339Nano),
+		startAgo:        s.ago.String(),
+		startCheckpoint: s.text,
 	}[s.kind]
 }
 
 // Resolve returns each partition's offset at the start. offsetsAt finds those at a time.
-func (s Start) Resolve(ranges []Range, offsetsAt func(time.Time) ([]int64, error)) (offsets []int64, err error) {
+func (s Start) Resolve(topic string, ranges []Range, offsetsAt func(time.Time) ([]int64, error)) (offsets []int64, err error) {
+	if c, ok := s.Checkpoint(); ok {
+		return c.resolve(topic, ranges)
+	}
 	var found []int64
-	if !s.Earliest() && !s.Latest() {
+	if s.Timed() {
 		if found, err = offsetsAt(s.Time(time.Now())); err != nil {
 			return nil, err
 		}
