@@ -18,6 +18,7 @@ import (
 
 	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/lake"
+	"github.com/tarnstream/tarn/internal/lake/parquet"
 	"github.com/tarnstream/tarn/internal/lake/store"
 	"github.com/tarnstream/tarn/internal/record"
 )
@@ -92,7 +93,7 @@ func (t *table) readPositions(ctx context.Context, f *dataFile, visit func(locat
 	if f.vector != nil {
 		bitmap, err := t.readVector(ctx, f)
 		if err != nil {
-			return readError(f.location, err)
+			return store.ReadError(f.location, err)
 		}
 		positions := make([]int64, 0, min(bitmap.Cardinality(), 8192))
 		for position := range bitmap.Positions() {
@@ -153,7 +154,7 @@ func (t *table) writePositions(ctx context.Context, f *dataFile, rows record.Row
 	if f.location, err = t.newLocation(ctx, deletesSuffix); err != nil {
 		return err
 	}
-	written, err := writeParquet(ctx, t.files, f.location, arrow.NewSchema(fields, nil), func(add func([]arrow.Array) error) error {
+	written, err := parquet.WriteFile(ctx, t.files, f.location, arrow.NewSchema(fields, nil), func(add func([]arrow.Array) error) error {
 		positions, left := record.NewColumn(record.Long), rows.Len()
 		for row := range rows.All() {
 			positions.AppendInt64(int64(row))
@@ -188,7 +189,7 @@ func (t *table) writeVector(ctx context.Context, f *dataFile, rows record.RowSet
 	}
 	f.sizeBytes, f.vector, f.metrics = int64(len(content)), at, new(metrics).pack()
 	if err := store.WriteFile(ctx, t.files, f.location, content); err != nil {
-		return writeError(f.location, err)
+		return store.WriteError(f.location, err)
 	}
 	return nil
 }

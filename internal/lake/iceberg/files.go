@@ -1,35 +1,28 @@
 package iceberg
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/parquet/metadata"
 	ice "github.com/apache/iceberg-go"
 	"github.com/google/uuid"
 
 	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/lake"
+	"github.com/tarnstream/tarn/internal/lake/bounds"
 	"github.com/tarnstream/tarn/internal/lake/parquet"
 )
 
 // Read implements lake.Table.
 func (t *table) Read(ctx context.Context, file lake.File, fields []arrow.Field, visit func([]arrow.Array) error) error {
-	return readParquet(ctx, t.files, file.Location, fields, visit)
+	return parquet.ReadFile(ctx, t.files, file.Location, fields, visit)
 }
 
 // Lookup implements lake.Table.
 func (t *table) Lookup(ctx context.Context, file lake.File, field arrow.Field, rows []int) (arrow.Array, error) {
-	f, err := t.files.Open(ctx, file.Location)
-	if err != nil {
-		return nil, readError(file.Location, err)
-	}
-	values, err := parquet.Lookup(ctx, f, field, rows)
-	if err = cmp.Or(f.Close(), err); err != nil { // Close tells an outage from damage.
-		return nil, readError(file.Location, err)
-	}
-	return values, nil
+	return parquet.LookupFile(ctx, t.files, file.Location, field, rows)
 }
 
 // WriteData implements lake.Table.
@@ -41,10 +34,10 @@ func (t *table) WriteData(ctx context.Context, schema *arrow.Schema, partition l
 	if err != nil {
 		return lake.File{}, err
 	}
-	nans := map[int]int64{}
-	written, err := writeParquet(ctx, t.files, location, schema, func(add func([]arrow.Array) error) error {
+	nans := bounds.NaNs{}
+	written, err := parquet.WriteFile(ctx, t.files, location, schema, func(add func([]arrow.Array) error) error {
 		return fill(func(columns []arrow.Array) error {
-			countNaNs(nans, schema, columns)
+			nans.Count(schema, columns)
 			return add(columns)
 		})
 	})
@@ -56,6 +49,30 @@ func (t *table) WriteData(ctx context.Context, schema *arrow.Schema, partition l
 		return lake.File{}, err
 	}
 	return (&dataFile{location: location, partition: partition, rows: written.Footer.NumRows, sizeBytes: written.SizeBytes, metrics: m.pack()}).describe(), nil
+}
+
+func statistics(schema *arrow.Schema, footer *metadata.FileMetaData, nans bounds.NaNs) (*metrics, error) {
+	m := &metrics{
+		sizes: map[int]int64{}, values: map[int]int64{}, nulls: map[int]int64{}, nans: nans,
+		lower: map[int][]byte{}, upper: map[int][]byte{},
+	}
+	for g := range footer.NumRowGroups() {
+		m.splits = append(m.splits, footer.RowGroup(g).FileOffset())
+	}
+	columns, err := bounds.Measure(schema, footer, nans)
+	for id, c := range columns {
+		m.sizes[id], m.values[id] = c.SizeBytes, c.Values
+		if c.Nulls >= 0 {
+			m.nulls[id] = c.Nulls
+		}
+		if c.Lower != nil {
+			m.lower[id] = c.Lower
+		}
+		if c.Upper != nil {
+			m.upper[id] = c.Upper
+		}
+	}
+	return m, err
 }
 
 // Copier implements lake.Table.

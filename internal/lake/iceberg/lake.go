@@ -11,7 +11,6 @@ import (
 	"errors"
 	"iter"
 	"slices"
-	"sync"
 
 	"github.com/apache/iceberg-go/catalog"
 	icetable "github.com/apache/iceberg-go/table"
@@ -38,7 +37,7 @@ type Lake struct {
 	warehouse string // A location, without a slash at its end.
 	namespace icetable.Identifier
 	close     func() error
-	turns     sync.Map // A channel with one place for each table, by name.
+	turns     lake.Turns
 }
 
 // New returns a lake whose new tables go under the folder warehouse.

@@ -39,7 +39,7 @@ type entry struct {
 func (t *table) readManifests(ctx context.Context, snapshot *icetable.Snapshot, known []manifest) ([]manifest, error) {
 	files, err := snapshot.Manifests(store.IO(ctx, t.files))
 	if err != nil {
-		return nil, readError(snapshot.ManifestList, err)
+		return nil, store.ReadError(snapshot.ManifestList, err)
 	}
 	byLocation := make(map[string]manifest, len(known))
 	for _, m := range known {
@@ -78,12 +78,12 @@ func (t *table) readEntries(ctx context.Context, file ice.ManifestFile) ([]entry
 	var entries []entry
 	for e, err := range file.Entries(store.IO(ctx, t.files), true) {
 		if err != nil {
-			return nil, readError(file.FilePath(), err)
+			return nil, store.ReadError(file.FilePath(), err)
 		}
 		f := e.DataFile()
 		packed, err := packFile(f, s)
 		if err != nil {
-			return nil, readError(file.FilePath(), err)
+			return nil, store.ReadError(file.FilePath(), err)
 		}
 		if f.FileFormat() != packed.FileFormat() || f.ContentType() != packed.ContentType() {
 			return nil, failure.Fatalf("table %s: another engine wrote %s, which is neither Parquet data nor position deletes; have that engine compact the table to Parquet", t.name, f.FilePath())

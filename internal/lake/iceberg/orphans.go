@@ -24,7 +24,7 @@ func (t *table) Orphans(ctx context.Context, before time.Time, others ...string)
 	var versions []store.Object
 	for object, err := range t.files.List(ctx, t.location()) {
 		if err != nil {
-			return lake.Garbage{}, readError(t.location(), err)
+			return lake.Garbage{}, store.ReadError(t.location(), err)
 		}
 		if isMetadataFile(object.Location) {
 			versions = append(versions, object)
@@ -96,7 +96,7 @@ func (s *sweep) spareStrangers(ctx context.Context, versions []store.Object, kno
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errTorn) {
 			continue
 		} else if err != nil {
-			return 0, readError(v.Location, err)
+			return 0, store.ReadError(v.Location, err)
 		}
 		if slices.ContainsFunc(known, func(m icetable.Metadata) bool { return m.TableUUID() == file.UUID }) {
 			continue
@@ -121,7 +121,7 @@ func (s *sweep) spareStrangers(ctx context.Context, versions []store.Object, kno
 func (s *sweep) spareVersion(ctx context.Context, location string, text []byte) error {
 	metadata, err := icetable.ParseMetadataBytes(text)
 	if err != nil {
-		return readError(location, err)
+		return store.ReadError(location, err)
 	}
 	s.spareMetadata(metadata, location)
 	for _, snapshot := range metadata.Snapshots() {

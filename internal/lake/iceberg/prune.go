@@ -1,42 +1,36 @@
 package iceberg
 
 import (
-	"slices"
-
 	"github.com/apache/arrow-go/v18/arrow"
 	ice "github.com/apache/iceberg-go"
 
 	"github.com/tarnstream/tarn/internal/lake"
+	"github.com/tarnstream/tarn/internal/lake/bounds"
 	"github.com/tarnstream/tarn/internal/record"
 )
 
 // Matcher implements lake.Files. iceberg-go's evaluators are not exported, and do not order NaN as SQL does.
 func (t *table) Matcher(conditions []lake.Condition) func(lake.File) bool {
-	test := compileCondition(lake.Condition{Of: conditions})
+	test := bounds.Compile(conditions, compileTest)
 	return func(f lake.File) bool { return test(&fileFacts{dataFile: f.Entry.(*dataFile)}) }
 }
 
 // fileFacts is a file, and the statistics of the column that was last asked for, as a long IN list does again and again.
 type fileFacts struct {
 	*dataFile
-	values       map[int]any // Of its partition, once they are needed.
-	id           int
-	nulls, nans  int64 // Negative if unknown.
-	lower, upper datum
+	values map[int]any // Of its partition, once they are needed.
+	id     int
+	span   bounds.Span
 }
 
 func (f *fileFacts) turnTo(id int, t arrow.DataType) {
 	if f.id == id {
 		return
 	}
-	f.id = id
-	f.nulls, f.nans = metricOf(f.from(nullsAt), id, (*avro).nextLong, -1), metricOf(f.from(nansAt), id, (*avro).nextLong, -1)
-	f.lower = decodeBound(t, metricOf(f.from(lowerAt), id, (*avro).nextBytes, nil))
-	f.upper = decodeBound(t, metricOf(f.from(upperAt), id, (*avro).nextBytes, nil))
-	// Such bounds come from a writer that sorts in another way, or that took NaN for a number.
-	if order, ok := f.lower.compare(f.upper); ok && order > 0 || !ok && arrow.IsFloating(t.ID()) {
-		f.lower, f.upper = datum{}, datum{}
-	}
+	f.id, f.span = id, bounds.Column{
+		Nulls: metricOf(f.from(nullsAt), id, (*avro).nextLong, -1), NaNs: metricOf(f.from(nansAt), id, (*avro).nextLong, -1),
+		Lower: metricOf(f.from(lowerAt), id, (*avro).nextBytes, nil), Upper: metricOf(f.from(upperAt), id, (*avro).nextBytes, nil),
+	}.Span(t, f.rows)
 }
 
 func metricOf[V any](a *avro, id int, next func(*avro) V, missing V) V {
@@ -49,17 +43,7 @@ func metricOf[V any](a *avro, id int, next func(*avro) V, missing V) V {
 	return found
 }
 
-func compileCondition(c lake.Condition) func(*fileFacts) bool {
-	if c.Test == lake.All || c.Test == lake.Any {
-		parts := make([]func(*fileFacts) bool, len(c.Of))
-		for i, part := range c.Of {
-			parts[i] = compileCondition(part)
-		}
-		decisive := c.Test == lake.Any
-		return func(f *fileFacts) bool {
-			return slices.ContainsFunc(parts, func(part func(*fileFacts) bool) bool { return part(f) == decisive }) == decisive
-		}
-	}
+func compileTest(c lake.Condition) func(*fileFacts) bool {
 	test := &columnTest{test: c.Test, id: record.FieldID(c.Field), dataType: c.Field.Type, value: datumOf(c.Value), partitions: map[*spec][]partitionTest{}}
 	return func(f *fileFacts) bool { return test.byPartition(f) && test.byStatistics(f) }
 }
@@ -69,7 +53,7 @@ type columnTest struct {
 	test       lake.Test
 	id         int
 	dataType   arrow.DataType
-	value      datum
+	value      bounds.Value
 	partitions map[*spec][]partitionTest // Filled as files bring their specs.
 }
 
@@ -77,7 +61,7 @@ type columnTest struct {
 type partitionTest struct {
 	field int
 	test  lake.Test
-	value datum
+	value bounds.Value
 	// calendar marks a count of years, months, days or hours. Old writers were
 	// one off before 1970, and the hour of an "infinite" time overflows to there.
 	calendar bool
@@ -93,11 +77,11 @@ func (c *columnTest) project(field ice.PartitionField) (_ partitionTest, ok bool
 	case ice.BucketTransform:
 		usable = c.test == lake.Equal
 	case ice.TruncateTransform: // The lowest integers wrap around.
-		usable = usable && (value.kind != integerKind || c.test == lake.Equal && value.integer >= 0)
+		usable = usable && (value.Kind != bounds.Integer || c.test == lake.Equal && value.Integer >= 0)
 	case ice.YearTransform, ice.MonthTransform, ice.DayTransform, ice.HourTransform:
-		p.calendar, usable = true, usable && 0 < value.integer && value.integer < 1<<60
+		p.calendar, usable = true, usable && 0 < value.Integer && value.Integer < 1<<60
 		if c.test == lake.Less {
-			value.integer--
+			value.Integer--
 		}
 	default:
 		return p, false
@@ -108,7 +92,7 @@ func (c *columnTest) project(field ice.PartitionField) (_ partitionTest, ok bool
 	case lake.Greater:
 		p.test = lake.AtLeast
 	}
-	if literal := value.literal(c.dataType); usable && literal != nil {
+	if literal := literalOf(value, c.dataType); usable && literal != nil {
 		if result := field.Transform.Apply(ice.Optional[ice.Literal]{Val: literal, Valid: true}); result.Valid {
 			p.value = datumOf(result.Val.Any())
 		}
@@ -142,7 +126,7 @@ func (c *columnTest) byPartition(f *fileFacts) bool {
 		if _, isDate := stored.(ice.Date); isDate && !p.calendar && c.dataType.ID() != arrow.DATE32 {
 			continue // The column has become a timestamp.
 		}
-		if v := datumOf(stored); stored == nil || (!p.calendar || v.integer >= 0) && !mayHold(p.test, p.value, v, v) {
+		if v := datumOf(stored); stored == nil || (!p.calendar || v.Integer >= 0) && !bounds.MayHold(p.test, p.value, v, v) {
 			return false
 		}
 	}
@@ -150,34 +134,6 @@ func (c *columnTest) byPartition(f *fileFacts) bool {
 }
 
 func (c *columnTest) byStatistics(f *fileFacts) bool {
-	switch f.turnTo(c.id, c.dataType); {
-	case c.test == lake.IsNull:
-		return f.nulls != 0
-	case f.nulls == f.rows:
-		return false
-	case c.value.kind == floatKind && f.nans != 0 && (c.test == lake.Greater || c.test == lake.AtLeast || c.test == lake.NotEqual):
-		return true
-	}
-	return mayHold(c.test, c.value, f.lower, f.upper)
-}
-
-// mayHold reports whether something between two bounds may pass a test against v.
-func mayHold(test lake.Test, v, lower, upper datum) bool {
-	low, hasLow := lower.compare(v)
-	high, hasHigh := upper.compare(v)
-	switch test {
-	case lake.Equal:
-		return (!hasLow || low <= 0) && (!hasHigh || high >= 0)
-	case lake.NotEqual:
-		return !hasLow || !hasHigh || low != 0 || high != 0
-	case lake.Less:
-		return !hasLow || low < 0
-	case lake.AtMost:
-		return !hasLow || low <= 0
-	case lake.Greater:
-		return !hasHigh || high > 0
-	case lake.AtLeast:
-		return !hasHigh || high >= 0
-	}
-	return true
+	f.turnTo(c.id, c.dataType)
+	return f.span.MayHold(c.test, c.value)
 }

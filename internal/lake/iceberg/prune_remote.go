@@ -6,6 +6,7 @@ import (
 	"hash/crc32"
 
 	"github.com/tarnstream/tarn/internal/lake"
+	"github.com/tarnstream/tarn/internal/lake/bounds"
 )
 
 // statisticsVersion is the first byte of a file's statistics. A checksum of the rest follows: the
@@ -36,7 +37,7 @@ func (t *table) StatisticsMatcher(conditions []lake.Condition) func([]byte) bool
 		id      int
 		outline string
 	}
-	test, specs := compileCondition(lake.Condition{Of: conditions}), map[specKey]*spec{}
+	test, specs := bounds.Compile(conditions, compileTest), map[specKey]*spec{}
 	return func(statistics []byte) bool {
 		if len(statistics) <= statisticsHeaderBytes || statistics[0] != statisticsVersion ||
 			binary.LittleEndian.Uint32(statistics[1:]) != crc32.ChecksumIEEE(statistics[statisticsHeaderBytes:]) {

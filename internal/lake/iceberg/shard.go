@@ -8,7 +8,6 @@ import (
 
 	ice "github.com/apache/iceberg-go"
 
-	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/record"
 )
@@ -23,14 +22,7 @@ func (t *table) Of(shard lake.Shard) lake.Table {
 
 // Turn implements lake.Table.
 func (t *table) Turn(ctx context.Context) (func(), error) {
-	found, _ := t.lake.turns.LoadOrStore(t.name, make(chan struct{}, 1))
-	turn := found.(chan struct{})
-	select {
-	case turn <- struct{}{}:
-		return func() { <-turn }, nil
-	case <-ctx.Done():
-		return nil, failure.Retriablef("wait for another shard's commit to table %s: %w", t.name, ctx.Err())
-	}
+	return t.lake.turns.Take(ctx, t.name)
 }
 
 // isPart reports whether t sees only some of the table's files.

@@ -3,7 +3,6 @@ package iceberg
 import (
 	"cmp"
 	"context"
-	"errors"
 	"strings"
 
 	icetable "github.com/apache/iceberg-go/table"
@@ -62,21 +61,5 @@ func (l *Lake) folder(name string) string {
 
 // Fetch implements lake.Files.
 func (t *table) Fetch(ctx context.Context, files []lake.File) ([]string, func(), error) {
-	fetcher, ok := t.files.(store.Fetcher)
-	if !ok {
-		paths := make([]string, len(files))
-		for i, f := range files {
-			paths[i] = store.Path(f.Location)
-		}
-		return paths, func() {}, nil
-	}
-	sized := make([]store.Sized, len(files))
-	for i, f := range files {
-		sized[i] = store.Sized{Location: f.Location, SizeBytes: f.SizeBytes}
-	}
-	paths, release, err := fetcher.Fetch(ctx, sized)
-	if failed, ok := errors.AsType[*store.FileError](err); ok {
-		err = readError(failed.Location, failed.Err)
-	}
-	return paths, release, err
+	return store.Fetch(ctx, t.files, files)
 }

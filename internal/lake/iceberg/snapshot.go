@@ -72,7 +72,7 @@ func (e *evolution) writeSnapshot(ctx context.Context, change lake.Change) (*ice
 	snapshot.Summary = w.summary(change)
 	snapshot.ManifestList = fmt.Sprintf("%s/metadata/snap-%d-%s.avro", e.table.location(), snapshot.SnapshotID, uuid.New())
 	if err := store.WriteFile(ctx, e.table.files, snapshot.ManifestList, encodeManifestList(e.version, snapshot, w.manifests)); err != nil {
-		return nil, nil, writeError(snapshot.ManifestList, err)
+		return nil, nil, store.WriteError(snapshot.ManifestList, err)
 	}
 	return snapshot, w.manifests, nil
 }
@@ -188,7 +188,7 @@ func (w *snapshotWriter) writeManifest(ctx context.Context, entries []entry) (ma
 		return m, failure.Fatalf("encode a manifest: %w", err)
 	}
 	if err := store.WriteFile(ctx, w.table.files, location, encoded); err != nil {
-		return m, writeError(location, err)
+		return m, store.WriteError(location, err)
 	}
 	return m, nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/tarnstream/tarn/internal/lake"
+	"github.com/tarnstream/tarn/internal/lake/bounds"
 )
 
 // spec is a partition spec with its types. It is the Entry of a lake.Partition, whose
@@ -119,14 +120,7 @@ func (a avro) decimal(v decimal128.Num) avro { return a.blob(decimalBytes(new([1
 func decimalBytes(room *[16]byte, v decimal128.Num) []byte {
 	binary.BigEndian.PutUint64(room[:], uint64(v.HighBits()))
 	binary.BigEndian.PutUint64(room[8:], v.LowBits())
-	return shortest(room[:])
-}
-
-func shortest(b []byte) []byte {
-	for len(b) > 1 && int16(binary.BigEndian.Uint16(b)) == int16(int8(b[1])) {
-		b = b[1:]
-	}
-	return b
+	return bounds.Shortest(room[:])
 }
 
 func signExtended(b []byte, size int) []byte {

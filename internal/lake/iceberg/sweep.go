@@ -41,7 +41,7 @@ func (t *table) Discard(ctx context.Context, locations []string) error {
 				return err
 			}
 			if err := t.files.Remove(ctx, location); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				return writeError(location, err)
+				return store.WriteError(location, err)
 			}
 			return nil
 		})
@@ -190,7 +190,7 @@ func (s *sweep) spareManifest(ctx context.Context, m ice.ManifestFile) error {
 func (s *sweep) entries(ctx context.Context, m ice.ManifestFile, visit func(location string)) error {
 	for entry, err := range m.Entries(store.IO(ctx, s.table.files), true) {
 		if err != nil {
-			return readError(m.FilePath(), err)
+			return store.ReadError(m.FilePath(), err)
 		}
 		visit(entry.DataFile().FilePath())
 	}
@@ -261,7 +261,7 @@ func (l *Lake) peek(ctx context.Context, name string) (_ icetable.Metadata, vers
 func (t *table) readList(ctx context.Context, snapshot *icetable.Snapshot) ([]ice.ManifestFile, error) {
 	manifests, err := snapshot.Manifests(store.IO(ctx, t.files))
 	if err != nil {
-		return nil, readError(snapshot.ManifestList, err)
+		return nil, store.ReadError(snapshot.ManifestList, err)
 	}
 	return manifests, nil
 }

@@ -140,6 +140,36 @@ func (m mount) Remove(path string) error {
 	})
 }
 
+func (m mount) Link(from, to string) error {
+	return m.do("link", to, func() error { return m.link(from, to) })
+}
+
+// link copies the node, which is all the same for a file that is no longer written.
+func (m mount) link(from, to string) error {
+	n := m.nodes[from]
+	if n == nil {
+		return fs.ErrNotExist
+	}
+	return m.add(to, &node{content: n.content, synced: n.synced})
+}
+
+// Rename keeps a durable name durable, and a power cut does not bring back what that held.
+func (m mount) Rename(from, to string) error {
+	return m.do("rename", to, func() error {
+		if m.nodes[from] == nil {
+			return fs.ErrNotExist
+		}
+		old := m.nodes[to]
+		delete(m.nodes, to)
+		if err := m.link(from, to); err != nil {
+			return err
+		}
+		m.nodes[to].named = old != nil && old.named
+		delete(m.nodes, from)
+		return nil
+	})
+}
+
 func (m mount) ReadDir(dir string) (entries []store.DirEntry, _ error) {
 	err := m.do("readdir", dir, func() error {
 		for _, path := range slices.Sorted(maps.Keys(m.nodes)) {

@@ -5,6 +5,7 @@ import (
 	"bufio"
 	"errors"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -35,8 +36,18 @@ type Written struct {
 	Footer    *metadata.FileMetaData
 }
 
+// Option changes how a file is written.
+type Option uint8
+
+const (
+	// FixedDecimals stores every decimal in bytes, as Avro does, and none as an integer.
+	FixedDecimals Option = iota
+	// MayBeEmpty allows a file without rows.
+	MayBeEmpty
+)
+
 // Write writes the batches that fill hands to add, and keeps none of them.
-func Write(w io.Writer, schema *arrow.Schema, fill func(add func([]arrow.Array) error) error) (Written, error) {
+func Write(w io.Writer, schema *arrow.Schema, fill func(add func([]arrow.Array) error) error, options ...Option) (Written, error) {
 	useReferenceZstd()
 	out := &sink{Writer: buffers.Get().(*bufio.Writer)}
 	out.Reset(w)
@@ -48,7 +59,7 @@ func Write(w io.Writer, schema *arrow.Schema, fill func(add func([]arrow.Array) 
 	var buffered int64
 	err := fill(func(columns []arrow.Array) (err error) {
 		if file == nil {
-			file, err = pqarrow.NewFileWriter(schema, out, properties(schema, columns), pqarrow.DefaultWriterProps())
+			file, err = pqarrow.NewFileWriter(schema, out, properties(schema, columns, options), pqarrow.DefaultWriterProps())
 		} else if buffered >= groupBytes {
 			buffered, err = 0, file.NewBufferedRowGroupChecked()
 		}
@@ -60,6 +71,9 @@ func Write(w io.Writer, schema *arrow.Schema, fill func(add func([]arrow.Array) 
 		}
 		return errors.Join(file.WriteBuffered(array.NewRecordBatch(schema, columns, int64(columns[0].Len()))), out.err)
 	})
+	if err == nil && file == nil && slices.Contains(options, MayBeEmpty) {
+		file, err = pqarrow.NewFileWriter(schema, out, properties(schema, nil, options), pqarrow.DefaultWriterProps())
+	}
 	if err != nil {
 		return Written{}, err
 	}
@@ -86,15 +100,15 @@ func (s *sink) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func properties(schema *arrow.Schema, sample []arrow.Array) *pq.WriterProperties {
+func properties(schema *arrow.Schema, sample []arrow.Array, chosen []Option) *pq.WriterProperties {
 	options := []pq.WriterProperty{
 		pq.WithCompression(compress.Codecs.Zstd), pq.WithCompressionLevel(1),
 		pq.WithMaxRowGroupLength(groupRows), pq.WithDataPageSize(pageBytes),
-		pq.WithStoreDecimalAsInteger(true), pq.WithDictionaryDefault(false),
+		pq.WithStoreDecimalAsInteger(!slices.Contains(chosen, FixedDecimals)), pq.WithDictionaryDefault(false),
 		pq.WithPageIndexEnabled(true), // For Lookup.
 	}
 	for i, f := range schema.Fields() {
-		if repeats(sample[i]) {
+		if sample != nil && repeats(sample[i]) {
 			options = append(options, pq.WithDictionaryPath(pq.ColumnPath{f.Name}, true),
 				pq.WithDictionaryCostFallbackPath(pq.ColumnPath{f.Name}, false))
 		}

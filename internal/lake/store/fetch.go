@@ -2,13 +2,37 @@ package store
 
 import (
 	"context"
+	"errors"
 	"strings"
+
+	"github.com/tarnstream/tarn/internal/lake"
 )
 
 // Fetcher is a Store whose files are not all on this machine.
 type Fetcher interface {
 	// Fetch returns a local path for each file, good until release. The error for one file is a *FileError.
 	Fetch(ctx context.Context, files []Sized) (paths []string, release func(), _ error)
+}
+
+// Fetch is lake.Files.Fetch for any store.
+func Fetch(ctx context.Context, s Store, files []lake.File) ([]string, func(), error) {
+	fetcher, ok := s.(Fetcher)
+	if !ok {
+		paths := make([]string, len(files))
+		for i, f := range files {
+			paths[i] = Path(f.Location)
+		}
+		return paths, func() {}, nil
+	}
+	sized := make([]Sized, len(files))
+	for i, f := range files {
+		sized[i] = Sized{Location: f.Location, SizeBytes: f.SizeBytes}
+	}
+	paths, release, err := fetcher.Fetch(ctx, sized)
+	if failed, ok := errors.AsType[*FileError](err); ok {
+		err = ReadError(failed.Location, failed.Err)
+	}
+	return paths, release, err
 }
 
 // Sized is a file as its table describes it.

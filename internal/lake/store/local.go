@@ -21,6 +21,10 @@ type Disk interface {
 	Mkdir(path string) error
 	SyncDir(path string) error
 	Remove(path string) error
+	// Link gives a file a second name, which must not exist.
+	Link(from, to string) error
+	// Rename moves a file, in place of any other.
+	Rename(from, to string) error
 	// ReadDir leaves out links, and whatever else is neither a file nor a folder.
 	ReadDir(path string) ([]DirEntry, error)
 }

@@ -24,6 +24,12 @@ func (OS) Mkdir(path string) error { return os.Mkdir(path, 0o755) }
 // Remove implements Disk.
 func (OS) Remove(path string) error { return os.Remove(path) }
 
+// Link implements Disk.
+func (OS) Link(from, to string) error { return os.Link(from, to) }
+
+// Rename implements Disk.
+func (OS) Rename(from, to string) error { return os.Rename(from, to) }
+
 // SyncDir implements Disk.
 func (OS) SyncDir(path string) error {
 	dir, err := os.Open(path)

@@ -1,5 +1,6 @@
 // Package store keeps a lake's files. A file is durable, and so is its name,
-// once the writer's Close has returned nil. No file is ever written twice.
+// once the writer's Close has returned nil. No file is ever written twice,
+// except by a Publisher.
 package store
 
 import (

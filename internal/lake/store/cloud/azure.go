@@ -14,6 +14,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob"
+	azureobject "github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 	"gocloud.dev/blob/azureblob"
@@ -32,6 +33,12 @@ func (s *Store) openAzure(ctx context.Context, r root, settings Azure) (*bucket,
 		return err
 	}
 	b := newBucket(opened, upload, azureAnswer)
+	// It has no copy, because the target of Azure's is there, and empty, until that ends.
+	b.claim = func(ctx context.Context, key string, content []byte) error {
+		absent := &azureobject.AccessConditions{ModifiedAccessConditions: &azureobject.ModifiedAccessConditions{IfNoneMatch: new(azcore.ETagAny)}}
+		_, err := client.NewBlockBlobClient(key).UploadBuffer(ctx, content, &blockblob.UploadBufferOptions{AccessConditions: absent})
+		return err
+	}
 	// The library respells a name that holds %, as those of Spark's partitions do, and would not find it.
 	b.remove = func(ctx context.Context, key string) error {
 		_, err := client.NewBlobClient(key).Delete(ctx, nil)

@@ -26,6 +26,10 @@ type bucket struct {
 	read   func(ctx context.Context, key string, offset, length int64) (_ io.ReadCloser, sizeBytes int64, _ error)
 	remove func(ctx context.Context, key string) error
 	upload uploader
+	// claim writes a small file, unless there is one. Then the answer says that it is taken.
+	claim func(ctx context.Context, key string, content []byte) error
+	// copy is nil if the store cannot copy a file in one step.
+	copy func(ctx context.Context, from, to string) error
 	// answer finds the server's reply in an error.
 	answer func(error) answer
 }
@@ -117,6 +121,11 @@ func (s *Store) do(ctx context.Context, verb, location string, call func(b *buck
 		}
 		refused = b
 	}
+}
+
+// taken reports whether a claim found a file in its place.
+func (a answer) taken() bool {
+	return a.status == http.StatusPreconditionFailed || a.code == "BlobAlreadyExists"
 }
 
 func (a answer) String() string {

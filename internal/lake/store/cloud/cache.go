@@ -156,6 +156,17 @@ func (c *Cache) keep(location string, scratch *os.File, sizeBytes int64) {
 	}
 }
 
+// move files a copy under another location. It does nothing to one that is in use.
+func (c *Cache) move(from, to string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e, name := c.entries[nameOf(from)], nameOf(to)
+	if e != nil && e.pins == 0 && c.entries[name] == nil && os.Rename(c.path(from), c.path(to)) == nil {
+		c.drop(e)
+		c.add(name, e.sizeBytes)
+	}
+}
+
 // open returns nil if the file is not here. What is open can be read on after it is evicted.
 func (c *Cache) open(location string) *os.File {
 	name := nameOf(location)

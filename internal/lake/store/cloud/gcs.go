@@ -1,6 +1,7 @@
 package cloud
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -46,7 +47,12 @@ func (s *Store) openGCS(ctx context.Context, r root, settings GCS) (*bucket, err
 		// Without a buffer it is one request, which lands whole or not at all.
 		return opened.Upload(ctx, key, io.NewSectionReader(from, 0, sizeBytes), &blob.WriterOptions{BufferSize: -1, ContentType: "application/octet-stream"})
 	}
-	return newBucket(opened, upload, gcsAnswer), err
+	b := newBucket(opened, upload, gcsAnswer)
+	b.claim = func(ctx context.Context, key string, content []byte) error {
+		return opened.Upload(ctx, key, bytes.NewReader(content), &blob.WriterOptions{BufferSize: -1, ContentType: "application/octet-stream", IfNotExist: true})
+	}
+	b.copy = func(ctx context.Context, from, to string) error { return opened.Copy(ctx, to, from, nil) }
+	return b, err
 }
 
 func (g GCS) tokens(ctx context.Context) (oauth2.TokenSource, error) {

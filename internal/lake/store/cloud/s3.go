@@ -1,13 +1,16 @@
 package cloud
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/md5"
 	"encoding/base64"
 	"io"
 	"net/http"
+	"net/url"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -45,7 +48,21 @@ func (s *Store) openS3(ctx context.Context, r root, settings S3) (*bucket, error
 		})
 	})
 	opened, err := s3blob.OpenBucket(ctx, client, r.name, nil)
-	return newBucket(opened, s3Uploader{client, &r.name, s.partBytes, s.timeout}.upload, s3Answer), err
+	b := newBucket(opened, s3Uploader{client, &r.name, s.partBytes, s.timeout}.upload, s3Answer)
+	b.claim = func(ctx context.Context, key string, content []byte) error {
+		sum := md5.Sum(content)
+		_, err := client.PutObject(ctx, &s3.PutObjectInput{
+			Bucket: &r.name, Key: &key, Body: bytes.NewReader(content), ContentMD5: new(base64.StdEncoding.EncodeToString(sum[:])), IfNoneMatch: new("*"),
+		})
+		return err
+	}
+	// The library escapes the slashes too, and writes a space as a plus, which not all servers undo.
+	b.copy = func(ctx context.Context, from, to string) error {
+		source := strings.NewReplacer("%2F", "/", "+", "%20").Replace(url.QueryEscape(r.name + "/" + from))
+		_, err := client.CopyObject(ctx, &s3.CopyObjectInput{Bucket: &r.name, Key: &to, CopySource: &source})
+		return err
+	}
+	return b, err
 }
 
 func s3Answer(err error) answer {

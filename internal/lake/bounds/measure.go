@@ -1,7 +1,8 @@
-package iceberg
+package bounds
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math"
 	"slices"
 	"unicode/utf8"
@@ -17,17 +18,18 @@ import (
 // boundLength is how many characters or bytes of a value a bound keeps.
 const boundLength = 16
 
-// statistics describes the top-level scalar columns of a file. iceberg-go's own reading of a footer
+// Column is what is known of a column in one file. A count is negative if it is unknown, and a bound nil.
+// Bounds are in Iceberg's encoding of single values.
+type Column struct {
+	SizeBytes, Values, Nulls, NaNs int64
+	Lower, Upper                   []byte
+}
+
+// Measure describes the top-level scalar columns of a file, by field id. iceberg-go's own reading of a footer
 // pairs columns by dotted name, and leaves out a row group whose bounds were too long for Parquet,
 // which makes readers skip a file that holds the row.
-func statistics(schema *arrow.Schema, footer *metadata.FileMetaData, nans map[int]int64) (*metrics, error) {
-	s := &metrics{
-		sizes: map[int]int64{}, values: map[int]int64{}, nulls: map[int]int64{}, nans: nans,
-		lower: map[int][]byte{}, upper: map[int][]byte{},
-	}
-	for g := range footer.NumRowGroups() {
-		s.splits = append(s.splits, footer.RowGroup(g).FileOffset())
-	}
+func Measure(schema *arrow.Schema, footer *metadata.FileMetaData, nans NaNs) (map[int]Column, error) {
+	columns := map[int]Column{}
 	types := map[int]arrow.DataType{}
 	for _, f := range schema.Fields() {
 		types[record.FieldID(f)] = f.Type
@@ -35,15 +37,17 @@ func statistics(schema *arrow.Schema, footer *metadata.FileMetaData, nans map[in
 	for c := range footer.Schema.NumColumns() {
 		id := int(footer.Schema.Column(c).SchemaNode().FieldID())
 		if t := types[id]; t != nil {
-			if err := s.addColumn(id, t, footer, c); err != nil {
+			s := Column{Nulls: -1, NaNs: nans[id]}
+			if err := s.measure(t, footer, c); err != nil {
 				return nil, err
 			}
+			columns[id] = s
 		}
 	}
-	return s, nil
+	return columns, nil
 }
 
-func (s *metrics) addColumn(id int, t arrow.DataType, footer *metadata.FileMetaData, column int) error {
+func (s *Column) measure(t arrow.DataType, footer *metadata.FileMetaData, column int) error {
 	var merged metadata.TypedStatistics
 	var nulls int64
 	counted, bounded := true, true
@@ -52,8 +56,8 @@ func (s *metrics) addColumn(id int, t arrow.DataType, footer *metadata.FileMetaD
 		if err != nil {
 			return err
 		}
-		s.sizes[id] += chunk.TotalCompressedSize()
-		s.values[id] += chunk.NumValues()
+		s.SizeBytes += chunk.TotalCompressedSize()
+		s.Values += chunk.NumValues()
 		group, err := chunk.Statistics()
 		if err != nil {
 			return err
@@ -76,14 +80,12 @@ func (s *metrics) addColumn(id int, t arrow.DataType, footer *metadata.FileMetaD
 		}
 	}
 	if counted {
-		s.nulls[id] = nulls
+		s.Nulls = nulls
 	}
 	// Bounds leave NaN out, so a column with nothing else has none.
-	if bounded && merged != nil && nulls+s.nans[id] < s.values[id] {
-		s.lower[id] = bound(t, merged.Type(), merged.EncodeMin(), false)
-		if upper := bound(t, merged.Type(), merged.EncodeMax(), true); upper != nil {
-			s.upper[id] = upper
-		}
+	if bounded && merged != nil && nulls+s.NaNs < s.Values {
+		s.Lower = bound(t, merged.Type(), merged.EncodeMin(), false)
+		s.Upper = bound(t, merged.Type(), merged.EncodeMax(), true)
 	}
 	return nil
 }
@@ -96,7 +98,7 @@ func bound(t arrow.DataType, stored pq.Type, plain []byte, upper bool) []byte {
 		if stored != pq.Types.FixedLenByteArray {
 			slices.Reverse(plain)
 		}
-		return shortest(plain)
+		return Shortest(plain)
 	case arrow.STRING:
 		if runes := bytes.Runes(plain); len(runes) > boundLength {
 			runes = runes[:boundLength]
@@ -116,6 +118,14 @@ func bound(t arrow.DataType, stored pq.Type, plain []byte, upper bool) []byte {
 	return plain
 }
 
+// Shortest drops the bytes that only repeat the sign of a big-endian number.
+func Shortest(b []byte) []byte {
+	for len(b) > 1 && int16(binary.BigEndian.Uint16(b)) == int16(int8(b[1])) {
+		b = b[1:]
+	}
+	return b
+}
+
 // increment turns a prefix into the shortest value above everything that starts with it.
 func increment[T byte | rune](prefix *[]T, hasNext func(T) bool) bool {
 	for i, v := range slices.Backward(*prefix) {
@@ -127,7 +137,11 @@ func increment[T byte | rune](prefix *[]T, hasNext func(T) bool) bool {
 	return false
 }
 
-func countNaNs(counts map[int]int64, schema *arrow.Schema, columns []arrow.Array) {
+// NaNs counts, by field id, what Parquet's footer does not.
+type NaNs map[int]int64
+
+// Count adds a batch.
+func (counts NaNs) Count(schema *arrow.Schema, columns []arrow.Array) {
 	for i, c := range columns {
 		switch c := c.(type) {
 		case *array.Float32:
