@@ -11,6 +11,7 @@ import (
 // Such a table has no Deletes, and refuses WriteDeletes. Its files bear the name of the commit that will follow the
 // version they were written on: they can be committed to that version, or to a later one with no commit in between,
 // as often as it takes, but not after another commit. A file that is in no Add of that commit is cleared away.
+// A file can be read only once it is committed.
 type Copier interface {
 	// Carried returns the fields that the format adds to each row, and that stay with a row when it is copied.
 	// Table.Read reads them like any other. They are nullable strings, and in no State's schema.

@@ -21,7 +21,7 @@ type Catalog interface {
 	// Load returns a table as it is now. One that does not exist loads with
 	// an empty State, and its first commit creates it.
 	Load(ctx context.Context, name string) (Table, error)
-	// Drop takes a table out of the catalog, if it is there, and leaves its files.
+	// Drop takes a table out of the catalog, if it is there, and leaves the files that another has taken over.
 	Drop(ctx context.Context, name string) error
 
 	// WriteAside writes a file that a table's ledger will name, where other engines do not look for orphans.
@@ -49,8 +49,8 @@ type Table interface {
 	Turn(ctx context.Context) (done func(), _ error)
 	// Reload returns the table as it is now, reading only what changed.
 	Reload(ctx context.Context) (Table, error)
-	// Beside loads another table, whose files this one can take over: if it is
-	// new, they go inside this one's location, and its field ids are its own.
+	// Beside loads another table, whose files this one can take over, as they are
+	// or by copying them. If it is new, its field ids are its own.
 	Beside(ctx context.Context, name string) (Table, error)
 
 	// Read calls visit with a file's rows in order, deleted ones too, as the

@@ -53,6 +53,12 @@ func (l Layout) Validate() error {
 	return nil
 }
 
+// IsOwnColumn reports whether tarn adds a column. A table that has no others cannot have its layout yet.
+func IsOwnColumn(name string) bool {
+	return strings.HasPrefix(name, "_source_") || strings.HasPrefix(name, "_event_") || strings.HasPrefix(name, "_change_") ||
+		slices.Contains([]string{ShardColumn, "_upstream_event_processed_ts_ms", "db_shard_source_partition"}, name)
+}
+
 // Transform turns a column's value into a partition's. Its names are Iceberg's.
 type Transform string
 

@@ -101,9 +101,7 @@ func (all columns) follow(id int, of icetable.Metadata) (column, error) {
 
 // onlyMeta reports whether no record has brought a column yet.
 func (all columns) onlyMeta() bool {
-	return !slices.ContainsFunc(all, func(c column) bool {
-		return !strings.HasPrefix(c.name, "_source_") && !strings.HasPrefix(c.name, "_event_") && !strings.HasPrefix(c.name, "_change_") && c.name != lake.ShardColumn
-	})
+	return !slices.ContainsFunc(all, func(c column) bool { return !lake.IsOwnColumn(c.name) })
 }
 
 const declareColumn = "correct the name, or declare the column under table.columns if the first records lack it"
