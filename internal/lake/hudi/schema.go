@@ -91,6 +91,8 @@ func storedType(t arrow.DataType) (arrow.DataType, error) {
 	switch {
 	case storedAsText(t):
 		return record.String, nil
+	case t.ID() == arrow.TIMESTAMP: // hudi-rs panics over one without a zone.
+		return record.TimestampTZ, nil
 	case t.ID() == arrow.NULL:
 		return nil, fmt.Errorf("a Hudi table has no type %s", record.TypeName(t))
 	case !arrow.IsNested(t.ID()):
@@ -145,9 +147,6 @@ func avroType(f arrow.Field, namespace string) any {
 	case *arrow.Date32Type:
 		return avroObject{"type": "int", "logicalType": "date"}
 	case *arrow.TimestampType:
-		if t.TimeZone == "" {
-			return avroObject{"type": "long", "logicalType": "local-timestamp-micros"}
-		}
 		return avroObject{"type": "long", "logicalType": "timestamp-micros"}
 	case *arrow.BinaryType:
 		return "bytes"
