@@ -23,14 +23,12 @@ type Checkpoint struct {
 type ShardCheckpoint struct {
 	// Last is the sequence number of the last record read, if there was one, and End is that of a closed shard.
 	Last, End string
-	// ArrivalMs is when the last record arrived, or zero.
-	ArrivalMs int64
 }
 
 var (
 	checkpointTopic  = regexp.MustCompile(`^[\w.-]+$`)
 	checkpointOffset = regexp.MustCompile(`^(\d{1,9}):(\d{1,18})$`)
-	checkpointShard  = regexp.MustCompile(`^(shardId-[\w-]+):(\d*)(?:@(\d{1,18}))?(?:\|(\d*))?$`)
+	checkpointShard  = regexp.MustCompile(`^(shardId-[\w-]+):(\d*)(?:@\d+)?(?:\|(\d*))?$`)
 )
 
 func parseCheckpoint(text string) (Checkpoint, error) {
@@ -51,8 +49,7 @@ func parseCheckpoint(text string) (Checkpoint, error) {
 			if _, twice := c.Shards[found[1]]; twice {
 				return c, fmt.Errorf("it names %s twice", found[1])
 			}
-			arrivalMs, _ := strconv.ParseInt(found[3], 10, 64) // Zero if it is left out.
-			c.Shards[found[1]] = ShardCheckpoint{Last: found[2], End: found[4], ArrivalMs: arrivalMs}
+			c.Shards[found[1]] = ShardCheckpoint{Last: found[2], End: found[3]}
 		} else {
 			return c, fmt.Errorf("%q is not PARTITION:OFFSET", part)
 		}

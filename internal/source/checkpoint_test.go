@@ -50,7 +50,7 @@ func TestCheckpointIsOfTheOneTopic(t *testing.T) {
 
 func TestKinesisCheckpoint(t *testing.T) {
 	c, err := parseCheckpoint("clicks,shardId-0:41@1700000000000|49,shardId-1:7,shardId-2:|9")
-	want := map[string]ShardCheckpoint{"shardId-0": {"41", "49", 1700000000000}, "shardId-1": {Last: "7"}, "shardId-2": {End: "9"}}
+	want := map[string]ShardCheckpoint{"shardId-0": {"41", "49"}, "shardId-1": {Last: "7"}, "shardId-2": {End: "9"}}
 	if err != nil || c.Topic != "clicks" || !maps.Equal(c.Shards, want) {
 		t.Errorf("got %+v, %v", c, err)
 	}
