@@ -106,6 +106,6 @@ func describeForward(cfg config.Config, p config.Pipeline) string {
 	if dir := cfg.SpoolDir(p); dir != "" {
 		outage = fmt.Sprintf("spools up to %s in %s", p.Forward.Spool.MaxSize, dir)
 	}
-	return fmt.Sprintf("Pipeline %s forwards %s from %s %s by %s to %s. While every sink is down it %s.\n",
-		p.Name, strings.Join(p.Source.Kafka.Topics, ", "), p.Source.Kafka.Start, as, p.Forward.Balance, strings.Join(sinks, ", "), outage)
+	return fmt.Sprintf("Pipeline %s forwards %s %s by %s to %s. While every sink is down it %s.\n",
+		p.Name, describeSource(p.Source), as, p.Forward.Balance, strings.Join(sinks, ", "), outage)
 }

@@ -45,6 +45,9 @@ func printOffsets(w io.Writer, tables []ingest.TableOffsets) error {
 		for _, p := range t.Partitions {
 			r.row(t.Table, t.Topic, strconv.Itoa(int(p.Partition)), offsetCell(p.CommittedOffset), offsetCell(p.NextOffset),
 				offsetCell(p.StartOffset), offsetCell(p.EndOffset), countCell(p.Lag))
+			if p.Cursor != "" {
+				r.notef("Partition %d of table %s is committed in source.%s up to: %s", p.Partition, t.Table, t.Source, p.Cursor)
+			}
 		}
 		if t.Error != "" {
 			r.notef("The lag of table %s is unknown: %s", t.Table, t.Error)
@@ -127,10 +130,10 @@ func effectOf(m commit.Move, newLog bool) string {
 	switch {
 	case newLog:
 		return "reads the new log from there"
+	case m.To == m.From: // Only a source with cursors has such a move.
+		return "reads from the new place, and numbers on"
 	case m.To > m.From:
 		return fmt.Sprintf("skips %s (%d-%d)", counted(m.To-m.From, "offset"), m.From, m.To-1)
-	case m.To < m.From:
-		return fmt.Sprintf("reads %s again (%d-%d)", counted(m.From-m.To, "offset"), m.To, m.From-1)
 	}
-	return "none"
+	return fmt.Sprintf("reads %s again (%d-%d)", counted(m.From-m.To, "offset"), m.To, m.From-1)
 }

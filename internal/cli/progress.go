@@ -87,17 +87,26 @@ func unread(t ingest.TableStatus) (offsets int64) {
 func progressLine(status ingest.Status, elapsed time.Duration) string {
 	const width = 20
 	var read, left int64
-	waiting := false
+	waiting, endless := false, false
 	for _, t := range status.Tables {
 		read, left = read+t.ReadOffsets, left+unread(t)
 		waiting = waiting || len(t.Waits) > 0
+		endless = endless || t.Lag < 0 && (t.State == ingest.Running || t.State == ingest.Waiting)
 	}
 	for _, f := range status.Forwards {
 		read, left = read+f.Sent+f.DeadLettered, left+max(f.Lag, 0)
 		waiting = waiting || len(f.Waits) > 0 || f.State == forward.Spooling
+		endless = endless || f.Lag < 0 && f.State != forward.Done && f.State != forward.Starting
 	}
 	if read+left == 0 {
 		return fmt.Sprintf("Looking for records (%s)", elapsed.Round(time.Second))
+	}
+	if endless { // The source cannot say how much is left.
+		line := fmt.Sprintf("%s read", grouped(read))
+		if waiting {
+			return line + "  waiting"
+		}
+		return fmt.Sprintf("%s  %s/s", line, grouped(int64(float64(read)/elapsed.Seconds())))
 	}
 	done := float64(read) / float64(read+left)
 	line := fmt.Sprintf("[%-*s] %3d%%  %s of %s", width, strings.Repeat("=", int(done*width)), int(done*100), grouped(read), grouped(read+left))

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tarnstream/tarn/internal/access"
+	"github.com/tarnstream/tarn/internal/ingest"
 )
 
 func newValidateCommand(g *globals) *cobra.Command {
@@ -28,11 +29,14 @@ func newValidateCommand(g *globals) *cobra.Command {
 				return usageError(fmt.Errorf("%s: %w", g.configPath, err))
 			}
 			var out strings.Builder
-			fmt.Fprintf(&out, "The configuration is valid.\nBrokers: %s\n", strings.Join(cfg.Kafka.Brokers, ", "))
+			out.WriteString("The configuration is valid.\n")
+			if cfg.UsesKafka() {
+				fmt.Fprintf(&out, "Brokers: %s\n", strings.Join(cfg.Kafka.Brokers, ", "))
+			}
 			for _, p := range cfg.Pipelines {
 				if !p.NoTable {
-					fmt.Fprintf(&out, "Pipeline %s reads %s from %s into %s, and commits every %s.\n",
-						p.Name, strings.Join(p.Source.Kafka.Topics, ", "), p.Source.Kafka.Start, p.Table.Name, p.Table.Commit.Interval)
+					fmt.Fprintf(&out, "Pipeline %s reads %s into %s, and commits every %s.\n",
+						p.Name, describeSource(p.Source), p.Table.Name, p.Table.Commit.Interval)
 				}
 				if p.Forward != nil {
 					out.WriteString(describeForward(cfg, p))
@@ -51,6 +55,14 @@ func newValidateCommand(g *globals) *cobra.Command {
 			return err
 		},
 	}
+}
+
+func describeSource(s ingest.SourceSettings) string {
+	what := strings.Join(s.Kafka.Topics, ", ")
+	if s.Pulled != nil {
+		what = s.Pulled.Summary
+	}
+	return fmt.Sprintf("%s from %s", what, s.Subscription().Start)
 }
 
 func describeUser(user access.Account) string {

@@ -72,11 +72,12 @@ func differenceReport(v *verify.Report) (r report) {
 }
 
 var gapReasons = map[verify.GapReason]string{
-	verify.AgedOut:   "the broker no longer holds",
-	verify.Compacted: "the broker no longer holds, or has aborted,",
-	verify.Skipped:   "an operator skipped",
-	verify.Rewound:   "a reset moved back over",
-	verify.Replaced:  "the topic was deleted, recreated or truncated, and no longer holds",
+	verify.AgedOut:    "the broker no longer holds",
+	verify.Compacted:  "the broker no longer holds, or has aborted,",
+	verify.Skipped:    "an operator skipped",
+	verify.Rewound:    "a reset moved back over",
+	verify.Replaced:   "the topic was deleted, recreated or truncated, and no longer holds",
+	verify.Unnumbered: "only Kafka can be read again by offset, so no row was compared with the source, and only the ledger with the files, for",
 }
 
 func verifyNotes(v *verify.Report) (notes []string) {

@@ -18,8 +18,11 @@ import (
 	"github.com/tarnstream/tarn/internal/table"
 )
 
-// ledgerVersion is the newest format that this build reads, and the one that it writes.
-const ledgerVersion = 1
+// The formats of the ledger. Only one with cursors has the second, since an older tarn would take its offsets for Kafka's.
+const (
+	offsetsVersion = 1
+	cursorsVersion = 2
+)
 
 // Ledger accounts for every offset that a table has consumed.
 type Ledger struct {
@@ -27,6 +30,8 @@ type Ledger struct {
 	Shard    lake.Shard `json:"shard,omitzero"`
 	Pipeline string     `json:"pipeline"`
 	Topic    string     `json:"topic"`
+	// Source is the kind of a source with cursors, and is empty for Kafka.
+	Source string `json:"source,omitempty"`
 	// TopicID tells a recreated topic from the one that the offsets belong to.
 	TopicID  string    `json:"topic_id,omitempty"`
 	CommitID string    `json:"commit_id"`
@@ -80,6 +85,8 @@ type Partition struct {
 	Next  int64 `json:"next"`
 	// Epoch is the source.Position's, which shows whether the log was truncated and written again.
 	Epoch int32 `json:"epoch,omitempty"`
+	// Cursor is the place at Next, if the ledger has a Source.
+	Cursor Cursor `json:"cursor,omitzero"`
 	Outcomes
 	// Earlier counts the outcomes that were given before a reset moved back, or to a log that has been replaced.
 	Earlier int64 `json:"earlier,omitempty"`
@@ -102,7 +109,7 @@ func (l *Ledger) Positions() []source.Position {
 
 // Checkpoint returns where each partition resumes as Hudi Streamer writes it, such as topic,0:120,1:98.
 func (l *Ledger) Checkpoint() string {
-	if len(l.Partitions) == 0 {
+	if len(l.Partitions) == 0 || l.Source != "" { // Only Kafka's offsets mean anything to it.
 		return ""
 	}
 	text := []byte(l.Topic)
@@ -171,13 +178,16 @@ type storedLedger struct {
 const noEntry = "{}"
 
 // alone returns what one shard's writer takes for the table's ledger.
-func alone(entry json.RawMessage) string {
-	return fmt.Sprintf(`{"version":%d,"shards":[%s]}`, ledgerVersion, entry)
+func (s storedLedger) alone(shard int) string {
+	return fmt.Sprintf(`{"version":%d,"shards":[%s]}`, s.Version, s.Shards[shard])
 }
 
 func encode(ledgers ...Ledger) (string, error) {
-	stored := storedLedger{Version: ledgerVersion}
+	stored := storedLedger{Version: offsetsVersion}
 	for _, l := range ledgers {
+		if l.Source != "" {
+			stored.Version = cursorsVersion
+		}
 		entry, err := l.entry()
 		if err != nil {
 			return "", err
@@ -215,7 +225,7 @@ func damaged(err error) error {
 
 func parseStored(text string) (stored storedLedger, _ error) {
 	switch err := json.Unmarshal([]byte(text), &stored); {
-	case stored.Version > ledgerVersion:
+	case stored.Version > cursorsVersion:
 		return storedLedger{}, failure.Fatalf("the table's ledger (version %d) was written by a newer tarn; upgrade this one", stored.Version)
 	case err != nil:
 		return storedLedger{}, damaged(err)

@@ -30,7 +30,7 @@ func TestVersion1RoundTrips(t *testing.T) {
 
 func TestOtherLedgersAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
-		`{"version":2,"shards":"anything"}`:                                           "newer tarn",
+		`{"version":3,"shards":"anything"}`:                                           "newer tarn",
 		`{"version":1,"shards":[{},{}]}`:                                              "incomplete",
 		`{"version":1,"shards":[{},{"commit_id":"c","shard":{"index":0,"count":2}}]}`: "damaged",
 		storedV1[:50]: "damaged",

@@ -75,7 +75,7 @@ func (s *shardTable) at(t lake.Table) (lake.Table, error) {
 	if ledgers == nil || ledgers[s.of.Index].CommitID == "" {
 		return next, nil
 	}
-	if own := alone(stored.Shards[s.of.Index]); d.Copied {
+	if own := stored.alone(s.of.Index); d.Copied {
 		next.state.LedgerCopy = own
 	} else {
 		next.state.Ledger = own
@@ -130,13 +130,13 @@ func (s *shardTable) commitTo(ctx context.Context, t lake.Table, change lake.Cha
 		return nil, err
 	}
 	other := &s.stream
-	if other.CommitID != "" && other.Topic != own.Topic || other.Kind != cdc.Unknown && own.Kind != cdc.Unknown && !sameStream(&own, other) {
+	if other.CommitID != "" && (other.Topic != own.Topic || other.Source != own.Source) || other.Kind != cdc.Unknown && own.Kind != cdc.Unknown && !sameStream(&own, other) {
 		return nil, fmt.Errorf("%w, which gave it another topic, kind or key", ErrChanged)
 	}
 	if other.Kind != cdc.Unknown {
 		change.Key = table.KeyColumns(change.Schema, other.Key)
 	}
-	if change.Ledger, err = s.stored.with(s.of, stored.Shards[0], s.Table.State()); err != nil {
+	if change.Ledger, err = s.stored.with(s.of, stored, s.Table.State()); err != nil {
 		return nil, err
 	}
 	next, err := t.Commit(ctx, change)

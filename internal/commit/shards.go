@@ -49,7 +49,7 @@ func Merge(ledgers []Ledger) (all Ledger) {
 		}
 		if all.CommitID == "" || l.Time.After(all.Time) {
 			all.Pipeline, all.Topic, all.TopicID, all.CommitID, all.Time, all.Rebuild = l.Pipeline, l.Topic, l.TopicID, l.CommitID, l.Time, l.Rebuild
-			all.Shape = l.Shape
+			all.Source, all.Shape = l.Source, l.Shape
 		}
 		for p, partition := range l.Partitions {
 			if p == len(all.Partitions) {
@@ -111,12 +111,12 @@ func (s storedLedger) doubtOf(shard int, state *lake.State) doubt {
 }
 
 // with returns the table's ledger after a commit of one shard.
-func (s storedLedger) with(shard lake.Shard, entry json.RawMessage, state *lake.State) (string, error) {
-	next := storedLedger{Version: ledgerVersion, Shards: slices.Repeat([]json.RawMessage{json.RawMessage(noEntry)}, shard.Count), Doubts: map[int]doubt{}}
+func (s storedLedger) with(shard lake.Shard, own storedLedger, state *lake.State) (string, error) {
+	next := storedLedger{Version: own.Version, Shards: slices.Repeat([]json.RawMessage{json.RawMessage(noEntry)}, shard.Count), Doubts: map[int]doubt{}}
 	for i, other := range s.Shards {
 		next.Shards[i], next.Doubts[i] = other, s.doubtOf(i, state)
 	}
-	next.Shards[shard.Index] = entry
+	next.Shards[shard.Index] = own.Shards[0]
 	maps.DeleteFunc(next.Doubts, func(i int, d doubt) bool { return i == shard.Index || d == doubt{} })
 	text, err := json.Marshal(next)
 	return string(text), err

@@ -50,6 +50,9 @@ func (c Config) checkCluster() error {
 		if p.Forward.Spool != nil && p.Forward.Node == "" {
 			return fmt.Errorf("pipeline %q has a spool, whose events are on one node's disk and cannot move to another; set forward.node to that node's name, or remove the spool", p.Name)
 		}
+		if p.Source.Pulled != nil && p.Forward.Node == "" {
+			return fmt.Errorf("pipeline %q forwards from source.%s, and keeps its place there on one node's disk; set forward.node to that node's name", p.Name, p.Source.Pulled.Kind)
+		}
 	}
 	return nil
 }

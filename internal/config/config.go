@@ -123,7 +123,7 @@ func parse(data []byte, dir string, lookupEnv func(string) (string, bool)) (Conf
 		dir:       dir,
 		defaults:  map[reflect.Type]reflect.Value{},
 	}
-	for _, start := range []any{Pipeline{Settings: ingest.DefaultSettings()}, DefaultForward(), DefaultSink(), spool.DefaultSettings()} {
+	for _, start := range append(sourceDefaults(), Pipeline{Settings: ingest.DefaultSettings()}, DefaultForward(), DefaultSink(), spool.DefaultSettings()) {
 		d.defaults[reflect.TypeOf(start)] = reflect.ValueOf(start)
 	}
 	err = d.decode(root, reflect.ValueOf(&cfg).Elem(), place{line: root.Line})
@@ -155,7 +155,7 @@ func (c Config) CheckRunnable() error {
 	if len(c.Pipelines) == 0 {
 		return errors.New("there are no pipelines; list them under pipelines in the configuration file, or pass --brokers and --topic to tarn run")
 	}
-	if len(c.Kafka.Brokers) == 0 {
+	if len(c.Kafka.Brokers) == 0 && c.UsesKafka() {
 		return errors.New("no Kafka brokers are set; set kafka.brokers, or pass --brokers to tarn run")
 	}
 	return cmp.Or(c.checkForwards(), c.checkCluster())

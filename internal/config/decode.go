@@ -240,6 +240,9 @@ func (d *decoder) fillStruct(n *yaml.Node, v reflect.Value, at place) error {
 			return err
 		}
 	}
+	if p, ok := v.Addr().Interface().(*Pipeline); ok {
+		p.SetSource(p.From)
+	}
 	// Checked first, so that a mistake here is not blamed on an override that inherits it.
 	for _, base := range inlined {
 		if part, ok := base.Addr().Interface().(interface{ Validate() error }); ok {

@@ -37,7 +37,10 @@ func (p Pipelines) Digest(key string) string {
 			lines = append(lines, fmt.Sprint("spool ", forward.Spool != nil))
 			forward.Sinks, forward.Spool, pipeline.Forward = nil, nil, &forward
 		}
-		pipeline.Overrides = nil
+		pipeline.Overrides, pipeline.From = nil, Source{Kafka: pipeline.Source.Kafka}
+		if s := pipeline.Source.Pulled; s != nil { // Its other keys hold credentials and tuning, which may differ.
+			lines = append(lines, fmt.Sprintln("source", s.Kind, s.Summary, s.Start))
+		}
 		lines = slices.DeleteFunc(settingLines(lines, "", reflect.ValueOf(pipeline)), isDefault)
 		slices.Sort(lines)
 		hash := hmac.New(sha256.New, []byte(key))

@@ -11,6 +11,8 @@ import (
 // Pipeline feeds tables, forwards, or does both.
 type Pipeline struct {
 	ingest.Settings `yaml:",inline"`
+	// From is the section that Settings.Source follows from. SetSource sets both.
+	From Source `yaml:"source"`
 	// Forward is nil if the pipeline does not.
 	Forward *Forward `yaml:"forward"`
 	// NoTable is true if it forwards, and its file has no key `table` for it.
@@ -18,7 +20,9 @@ type Pipeline struct {
 }
 
 // Validate checks what the parts of the settings cannot.
-func (p Pipeline) Validate() error { return cmp.Or(p.Settings.Validate(), p.checkRaw()) }
+func (p Pipeline) Validate() error {
+	return cmp.Or(p.Settings.Validate(), p.checkRaw(), p.checkSource())
+}
 
 // Pipelines is the process's pipelines.
 type Pipelines []Pipeline
@@ -31,7 +35,7 @@ func (p Pipelines) Validate() error {
 			return fmt.Errorf("two pipelines are named %q; rename one", pipeline.Name)
 		}
 		seen[pipeline.Name] = true
-		if err := pipeline.Source.Kafka.Validate(); err != nil {
+		if err := pipeline.Source.Subscription().Validate(); err != nil {
 			return fmt.Errorf("pipeline %q: source.kafka: %w", pipeline.Name, err)
 		}
 	}

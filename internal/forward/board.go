@@ -131,6 +131,9 @@ func (f *Forwarder) noteEnds(c *cursors, ends map[record.Origin]int64) {
 	defer f.mu.Unlock()
 	f.lag = func() (lag int64) {
 		for origin, end := range ends {
+			if end < 0 {
+				return -1
+			}
 			lag += max(end-c.get(origin).next.Offset, 0)
 		}
 		return lag

@@ -46,6 +46,16 @@ type Source interface {
 	Close()
 }
 
+// Cursored is a Source that has cursors, and whose offsets are only numbers. Its Ranges say -1 for an end that is unknown.
+type Cursored interface {
+	// Begin returns where a partition without a mark starts.
+	Begin(ctx context.Context, topic source.Topic, partition int32, start source.Start) (source.Position, error)
+	// OpenUntil returns a feed that ends with all that the topic held at a time.
+	OpenUntil(topic source.Topic, until time.Time) source.Feed
+	// HowToReset tells an operator how to start over.
+	HowToReset() string
+}
+
 // Topic is how one topic's messages become events.
 type Topic struct {
 	// Policy is for the messages that a Renderer refuses.

@@ -54,11 +54,11 @@ type cursors struct {
 	inherited bool
 }
 
-// place starts a partition at an offset, unless it has been.
-func (c *cursors) place(origin record.Origin, offset int64) {
+// place starts a partition at a position, unless it has been.
+func (c *cursors) place(origin record.Origin, start source.Position) {
 	c.change(origin, func(at *cursor) {
 		if !at.placed {
-			at.next, at.placed = source.Position{Offset: offset}, true
+			at.next, at.placed = start, true
 			c.anchor(at)
 		}
 	})

@@ -183,7 +183,7 @@ func locate(ctx context.Context, from Source, origin record.Origin) (topic sourc
 // resend reads some offsets through a loop and a queue of their own.
 func (c *courier) resend(ctx context.Context, from Source, topic source.Topic, partition int32, offsets source.Range) error {
 	q := newQueue(c.QueueBytes / 4)
-	in := newIntake(from, topic, c.Topic(topic.Name), q, c.waits)
+	in := newIntake(from.Open(topic), topic, c.Topic(topic.Name), q, c.waits)
 	for range partition {
 		in.loop.Add(source.Position{}, 0)
 	}

@@ -100,6 +100,9 @@ func (f *Forwarder) shift(ctx context.Context, bounded bool) error {
 		return err
 	}
 	f.recallGaps(last.Gaps)
+	if _, cursored := from.(Cursored); cursored {
+		last = remembered{} // Any marks in it are of Kafka.
+	}
 	cursors, topics, err := f.load(ctx, from, last.marks())
 	if err != nil {
 		return err

@@ -24,8 +24,8 @@ type intake struct {
 	open      *parcel // Waits for the Advance that follows each Apply and Reject.
 }
 
-func newIntake(from Source, topic source.Topic, t Topic, q *queue, waits *pipeline.Waits) *intake {
-	in := &intake{Topic: t, topic: topic, queue: q, feed: from.Open(topic), room: newSignal(), renderers: map[int32]Renderer{}}
+func newIntake(feed source.Feed, topic source.Topic, t Topic, q *queue, waits *pipeline.Waits) *intake {
+	in := &intake{Topic: t, topic: topic, queue: q, feed: feed, room: newSignal(), renderers: map[int32]Renderer{}}
 	settings := pipeline.Settings{Topic: topic.Name, CommitInterval: time.Hour, Policy: t.Policy, Paused: func() bool { return false }}
 	in.loop = pipeline.New[*parcel](settings, in.feed, in, waits)
 	return in

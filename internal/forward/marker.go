@@ -101,6 +101,9 @@ func (m *marker) store(ctx context.Context, renew bool) error {
 
 func (m *marker) remember(marks []source.Mark) {
 	r := remembered{Version: memoryVersion, Topics: m.Subscription.Topics, Gaps: m.Status().Gaps}
+	if _, cursored := m.source.(Cursored); cursored {
+		marks = nil // They do not expire, and mean nothing without their cursors.
+	}
 	for _, mark := range marks {
 		r.Marks = append(r.Marks, rememberedMark{mark.Topic, mark.Partition, mark.Offset, mark.Epoch, mark.Note})
 	}

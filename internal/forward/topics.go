@@ -121,12 +121,14 @@ func (f *follower) attach(ctx context.Context, topic source.Topic, ranges []sour
 	}
 	in, running := f.intakes[topic.Name]
 	if !running {
-		in = &followed{intake: newIntake(f.source, topic, f.Topic(topic.Name), f.queue, f.waitsOf(topic.Name))}
+		in = &followed{intake: newIntake(f.open(topic), topic, f.Topic(topic.Name), f.queue, f.waitsOf(topic.Name))}
 	}
 	add := func() {
 		for ; in.partitions < len(ranges); in.partitions++ {
 			end := pipeline.NoEnd
-			if f.bounded {
+			if _, cursored := f.source.(Cursored); f.bounded && cursored {
+				end = pipeline.FeedsEnd
+			} else if f.bounded {
 				end = ranges[in.partitions].End
 			}
 			in.loop.Add(f.cursors.get(originOf(topic, in.partitions)).next, end)
@@ -149,12 +151,22 @@ func (f *follower) attach(ctx context.Context, topic source.Topic, ranges []sour
 	return nil
 }
 
+func (f *follower) open(topic source.Topic) source.Feed {
+	if c, ok := f.source.(Cursored); ok && f.bounded {
+		return c.OpenUntil(topic, time.Now())
+	}
+	return f.source.Open(topic)
+}
+
 // place gives each partition a cursor that the log continues.
 func (f *follower) place(ctx context.Context, topic source.Topic, ranges []source.Range, start source.Start) error {
 	for _, origin := range f.cursors.origins() {
 		switch at := f.cursors.get(origin); {
 		case origin.Topic != topic.Name || !at.placed:
 		case origin.TopicID != topic.ID || int(origin.Partition) >= len(ranges):
+			if _, cursored := f.source.(Cursored); cursored {
+				return failure.Fatalf("the source of %s is not the one that was forwarded: it was replaced, or its settings name another. %s", topic.Name, f.howToReset(topic.Name))
+			}
 			return failure.Fatalf("topic %s was deleted and created again, so whatever the old one held from offset %d of partition %d on is lost. %s",
 				topic.Name, at.next.Offset, origin.Partition, f.howToReset(topic.Name))
 		case at.next.Offset < ranges[origin.Partition].Start && f.intakes[topic.Name] == nil:
@@ -167,18 +179,44 @@ func (f *follower) place(ctx context.Context, topic source.Topic, ranges []sourc
 	if wasRead, _ := f.earlier.Match(topic.Name); wasRead {
 		start = source.Start{}
 	}
-	offsets, err := start.Resolve(topic.Name, ranges, func(t time.Time) ([]int64, error) { return f.source.OffsetsAt(ctx, topic.Name, t) })
-	if err != nil {
+	if err := f.begin(ctx, topic, ranges, start); err != nil {
 		return err
-	}
-	for i, offset := range offsets {
-		f.cursors.place(originOf(topic, i), offset)
 	}
 	// Where it starts must be stored at once, or a restart would work it out again and skip what came between.
 	return f.marker.store(ctx, true)
 }
 
+// begin places the partitions that have no mark at a start.
+func (f *follower) begin(ctx context.Context, topic source.Topic, ranges []source.Range, start source.Start) error {
+	c, cursored := f.source.(Cursored)
+	if !cursored {
+		offsets, err := start.Resolve(topic.Name, ranges, func(t time.Time) ([]int64, error) { return f.source.OffsetsAt(ctx, topic.Name, t) })
+		for i, offset := range offsets {
+			f.cursors.place(originOf(topic, i), source.Position{Offset: offset})
+		}
+		return err
+	}
+	// None is placed until all can be, since those that are left over count as new.
+	positions := map[record.Origin]source.Position{}
+	for i := range ranges {
+		if origin := originOf(topic, i); !f.cursors.get(origin).placed {
+			at, err := c.Begin(ctx, topic, origin.Partition, start)
+			if err != nil {
+				return err
+			}
+			positions[origin] = at
+		}
+	}
+	for origin, at := range positions {
+		f.cursors.place(origin, at)
+	}
+	return nil
+}
+
 func (f *follower) howToReset(topic string) string {
+	if c, ok := f.source.(Cursored); ok {
+		return fmt.Sprintf("%s, and run: tarn resume %s", c.HowToReset(), f.Name)
+	}
 	return fmt.Sprintf("To accept that and go on, run: kafka-consumer-groups.sh --bootstrap-server BROKER --group %s --topic %s --reset-offsets --to-earliest --execute; and then: tarn resume %s",
 		f.consumerGroup(), topic, f.Name)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/pipeline"
 	"github.com/tarnstream/tarn/internal/source"
+	"github.com/tarnstream/tarn/internal/source/pull"
 )
 
 // discoveryInterval is how often a pipeline looks for new topics and partitions.
@@ -22,6 +23,7 @@ type pipelineRun struct {
 	Settings
 	in     *Ingester
 	source Source
+	pulled *pull.Source // The same source, if it has cursors.
 	waits  *pipeline.Waits
 	mode   mode
 	// surveyed is closed once the topics have been listed, or never will be.
@@ -46,12 +48,12 @@ type pipelineRun struct {
 	tables sync.WaitGroup
 }
 
-func (p *pipelineRun) run(ctx context.Context, m mode) (err error) {
+func (p *pipelineRun) run(ctx context.Context, m mode) error {
 	surveyed := sync.OnceFunc(func() { close(p.surveyed) })
 	defer surveyed()
 	blind := sync.OnceFunc(func() { close(p.blind) })
 	defer blind()
-	if p.source, err = p.in.Dial(); err != nil {
+	if err := p.dial(); err != nil {
 		return p.fail(err)
 	}
 	defer p.source.Close()
@@ -61,7 +63,7 @@ func (p *pipelineRun) run(ctx context.Context, m mode) (err error) {
 	p.mode, p.open = m, open
 	p.mu.Unlock()
 
-	if m == modeRun {
+	if m == modeRun && p.pulled == nil {
 		p.visitors.Go(func() { p.keepMarking(open) })
 	}
 	errs := []error{p.fail(p.discover(ctx, surveyed))}
@@ -108,7 +110,7 @@ func (p *pipelineRun) visit(ctx context.Context) (_ context.Context, leave func(
 }
 
 func (p *pipelineRun) discover(ctx context.Context, surveyed func()) error {
-	start := p.Source.Kafka.Start
+	start := p.Source.Subscription().Start
 	var tick <-chan time.Time
 	for {
 		var topics []source.Topic
@@ -157,7 +159,7 @@ func (p *pipelineRun) follow(ctx context.Context, topics []source.Topic, start s
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, topic := range topics {
-		matched, byName := p.Source.Kafka.Match(topic.Name)
+		matched, byName := p.Source.Subscription().Match(topic.Name)
 		if matched && p.topics[topic.Name] == nil {
 			p.startTable(ctx, topic, start, byName)
 		}
@@ -195,7 +197,7 @@ func (p *pipelineRun) noteMissing(topics []source.Topic) (err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var missing []Wait
-	for _, pattern := range p.Source.Kafka.Topics {
+	for _, pattern := range p.Source.Subscription().Topics {
 		one := source.Subscription{Topics: []string{pattern}}
 		if slices.ContainsFunc(topics, func(t source.Topic) bool { matched, _ := one.Match(t.Name); return matched }) {
 			continue
@@ -207,7 +209,7 @@ func (p *pipelineRun) noteMissing(topics []source.Topic) (err error) {
 			p.in.Log.Warn("no topic matches", "pipeline", p.Name, "topic", pattern)
 		}
 		missing = append(missing, wait)
-		if _, byName := one.Match(pattern); byName || len(missing) == len(p.Source.Kafka.Topics) {
+		if _, byName := one.Match(pattern); byName || len(missing) == len(p.Source.Subscription().Topics) {
 			err = failure.Fatalf("%s", wait.Cause)
 		}
 	}

@@ -66,14 +66,14 @@ func (t *tableRun) ingest(ctx context.Context) error {
 
 func (t *tableRun) feed(ctx context.Context, w *writer) error {
 	topic := t.listing()
-	feed := watchedFeed{t.pipeline.source.Open(topic), w}
+	feed := watchedFeed{t.openFeed(topic), w}
 	defer feed.Close()
 	settings := pipeline.Settings{Topic: t.topic, CommitInterval: time.Duration(t.Table.Commit.Interval), Policy: t.Decode.Policy, Paused: t.paused.Load}
 	if t.pipeline.in.clustered() {
 		settings.StopGrace, settings.Abandon = handOverGrace, errLost
 	}
 	loop := pipeline.New[*cdc.Batch](settings, feed, w, t.waits)
-	for i, at := range w.ledger.Positions() {
+	for i, at := range w.positions() {
 		loop.Add(at, t.end(i))
 	}
 	t.loop.Store(loop)
@@ -129,6 +129,16 @@ func (t *tableRun) feed(ctx context.Context, w *writer) error {
 	return cmp.Or(err, uneven)
 }
 
+func (t *tableRun) openFeed(topic source.Topic) source.Feed {
+	if t.pulled == nil {
+		return t.pipeline.source.Open(topic)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.progress = nil // Its ends are numbers that the last feed gave.
+	return t.pulled.OpenUntil(topic, t.until)
+}
+
 // end returns where to stop reading a partition, which for another shard's is before it begins.
 func (t *tableRun) end(partition int) int64 {
 	t.mu.Lock()
@@ -137,6 +147,8 @@ func (t *tableRun) end(partition int) int64 {
 	case !t.owns(partition):
 	case !t.bounded:
 		return pipeline.NoEnd
+	case t.pulled != nil:
+		return pipeline.FeedsEnd
 	case partition < len(t.ends):
 		return t.ends[partition]
 	}

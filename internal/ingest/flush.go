@@ -19,7 +19,7 @@ func (w *writer) Freeze(periodic bool) pipeline.Commit {
 	case w.ignored:
 	case w.outdated:
 		return reload{}
-	case w.dirty:
+	case w.dirty || w.drifted():
 		return w.freeze()
 	case periodic:
 		return &refresh{w: w, table: w.table}
@@ -30,7 +30,7 @@ func (w *writer) Freeze(periodic bool) pipeline.Commit {
 func (w *writer) freeze() *flush {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	f := &flush{w: w, seal: w.shard.Freeze(), letters: w.letters, delivered: w.delivered}
+	f := &flush{w: w, seal: w.shard.Freeze(), letters: w.letters, cursors: w.cursors.freeze(), delivered: w.delivered}
 	if len(w.letters) > 0 {
 		w.ledger.Letters.Table = cmp.Or(w.ledger.Letters.Table, w.run.pipeline.errorsTable())
 		w.ledger.Letters.Sequence++
@@ -96,6 +96,7 @@ type flush struct {
 	w       *writer
 	seal    *table.Seal
 	letters []deadletter.Letter
+	cursors map[int32]frozenCursor
 	commit  *commit.Commit
 	repack  *repack
 
@@ -104,6 +105,9 @@ type flush struct {
 }
 
 func (f *flush) write(ctx context.Context, base lake.Table, ledger *commit.Ledger) (lake.Change, error) {
+	if err := f.writeCursors(ctx, base, ledger); err != nil {
+		return lake.Change{}, err
+	}
 	if len(f.letters) > 0 {
 		location, err := deadletter.WriteOutbox(ctx, f.w.run.pipeline.in.Lake, base, f.letters)
 		if err != nil {
@@ -138,6 +142,7 @@ func (f *flush) Done() {
 	}
 	w.committed, w.frozen, w.frozenSince = f.commit.Ledger(), false, time.Time{}
 	w.ledger.Letters.Outbox = w.committed.Letters.Outbox
+	f.installCursors()
 	w.mu.Unlock()
 	w.noteDelivered()
 	w.hold(w.shard.HeldBytes() + w.letterBytes)

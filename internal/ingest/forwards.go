@@ -75,7 +75,7 @@ func (f *forwardRun) topic(name string) forward.Topic {
 	if f.JSON {
 		topic.NewRenderer = func(partition int32) forward.Renderer {
 			reader := settings.NewReader(name, partition, f.in.Registry, f.in.Transforms)
-			_, byName := f.Source.Kafka.Match(name)
+			_, byName := f.Source.Subscription().Match(name)
 			reader.globbed = !byName
 			return (&renderer{reader: reader}).render
 		}

@@ -106,13 +106,21 @@ func (w *writer) passMarks() {
 
 // reach reports whether the table has reached a mark, and notes it if so. It must be called with mu held.
 func (w *writer) reach(m *mark) bool {
+	if w.run.pulled != nil { // The mark is only a time, which the cursors tell of.
+		return !w.fresh.rows.Before(m.at)
+	}
 	if !m.reachedBy(w.run, &w.ledger) {
 		return false
 	}
-	if w.fresh.rows = later(w.fresh.rows, m.at); !w.owesLetters() {
+	w.noteFresh(m.at)
+	return true
+}
+
+// noteFresh must be called with mu held.
+func (w *writer) noteFresh(at time.Time) {
+	if w.fresh.rows = later(w.fresh.rows, at); !w.owesLetters() {
 		w.fresh.letters = w.fresh.rows
 	}
-	return true
 }
 
 // owesLetters must be called with mu held.

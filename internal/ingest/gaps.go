@@ -53,6 +53,9 @@ func (t *tableRun) resetCommand(to string) string {
 
 // explainGone names what a partition has lost, if the source can still say.
 func (t *tableRun) explainGone(ctx context.Context, w *writer, gone error) error {
+	if t.pulled != nil {
+		return fmt.Errorf("%w. To accept that and go on, run: %s", gone, t.resetCommand("earliest"))
+	}
 	t.relist(ctx)
 	if log, err := t.survey(ctx, w); err == nil {
 		if err := t.checkGaps(&w.ledger, log); err != nil {

@@ -24,6 +24,7 @@ import (
 	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/pipeline"
 	"github.com/tarnstream/tarn/internal/source"
+	"github.com/tarnstream/tarn/internal/source/pull"
 	"github.com/tarnstream/tarn/internal/table"
 	"github.com/tarnstream/tarn/internal/transform"
 )
@@ -53,6 +54,9 @@ type Deps struct {
 	Hudi     lake.Catalog
 	Dial     func() (Source, error)
 	Registry decode.Registry
+	// OpenStream opens the sources that are not Kafka, each of which may read ReadAheadBytes ahead.
+	OpenStream     pull.Opener
+	ReadAheadBytes int64
 	// Transforms may be nil if no pipeline has any.
 	Transforms *transform.Engine
 	// MemoryBytes bounds the uncommitted rows and the key indexes of all tables together.

@@ -17,7 +17,7 @@ type Inspection struct {
 	Table      lake.Table
 	Ledger     commit.Ledger
 	Settings   TopicSettings
-	Source     Source
+	Source     Source // Nil if it has cursors.
 	Registry   decode.Registry
 	Transforms *transform.Engine
 
@@ -45,9 +45,11 @@ func (in *Ingester) Inspect(ctx context.Context, table string) (*Inspection, err
 	case p == nil:
 		return nil, requestErrorf(ErrUnknown, "no pipeline feeds table %s from topic %s; give the configuration that does with -c", t.name, t.ledger.Topic)
 	}
-	source, err := in.Dial()
-	if err != nil {
-		return nil, err
+	var source Source
+	if p.Source.Pulled == nil {
+		if source, err = in.Dial(); err != nil {
+			return nil, err
+		}
 	}
 	var spared []func()
 	for _, live := range in.shardsOf(t.name) {
@@ -61,7 +63,9 @@ func (in *Ingester) Inspect(ctx context.Context, table string) (*Inspection, err
 
 // Close disconnects from the source, and lets the version's files be deleted.
 func (i *Inspection) Close() {
-	i.Source.Close()
+	if i.Source != nil {
+		i.Source.Close()
+	}
 	for _, release := range i.spared {
 		release()
 	}

@@ -276,6 +276,10 @@ func (t *tableRun) latestMark(ctx context.Context) (mark, error) {
 		if why, cause := t.halted(); why != "" && t.writer.Load() == nil {
 			return mark{}, t.behind(nil, why, cause)
 		}
+		if t.pulled != nil {
+			defer t.pulled.Wake(t.topic)
+			return mark{at: time.Now()}, nil
+		}
 		m := t.ask(ctx)
 		if m.Err == nil {
 			return m, nil

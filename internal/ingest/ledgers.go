@@ -44,7 +44,7 @@ func (in *Ingester) ledgers(ctx context.Context, names []string) ([]ledgered, er
 	// A table that has yet to commit is known all the same.
 	for _, t := range in.runs() {
 		if t.replaces == nil && t.state() != Ignored && !slices.Contains(stored, t.name) {
-			all = append(all, ledgered{name: t.name, ledger: commit.Ledger{Pipeline: t.pipeline.Name, Topic: t.topic}})
+			all = append(all, ledgered{name: t.name, ledger: commit.Ledger{Pipeline: t.pipeline.Name, Source: t.pipeline.Source.kind(), Topic: t.topic}})
 		}
 	}
 	slices.SortFunc(all, func(a, b ledgered) int { return strings.Compare(a.name, b.name) })
@@ -54,7 +54,7 @@ func (in *Ingester) ledgers(ctx context.Context, names []string) ([]ledgered, er
 // pipelineOf returns the pipeline that feeds a table, or nil.
 func (in *Ingester) pipelineOf(t ledgered) *pipelineRun {
 	for _, p := range in.pipelines {
-		if matched, _ := p.Source.Kafka.Match(t.ledger.Topic); matched && p.For(t.ledger.Topic).Table.TableName(t.ledger.Topic) == t.name {
+		if matched, _ := p.Source.Subscription().Match(t.ledger.Topic); matched && p.Source.kind() == t.ledger.Source && p.For(t.ledger.Topic).Table.TableName(t.ledger.Topic) == t.name {
 			return p
 		}
 	}

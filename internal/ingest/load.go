@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/tarnstream/tarn/internal/cdc"
 	"github.com/tarnstream/tarn/internal/commit"
 	"github.com/tarnstream/tarn/internal/compact"
@@ -50,7 +48,7 @@ func (t *tableRun) open(ctx context.Context) (*writer, error) {
 		ledger.ForgottenMs, ledger.LiveRows, ledger.OffsetSum = found.ForgottenMs, found.LiveRows, found.OffsetSum
 		w = &writer{
 			run: t, table: stored, shard: shard, ledger: ledger, committed: ledger.Clone(), fresh: freshness{rows: ledger.Fresh},
-			readers: map[int32]*Reader{}, warned: map[string]bool{}, openKeys: openKeys{}, claim: newClaim(), rounds: make(chan compact.Effort, 1),
+			readers: map[int32]*Reader{}, warned: map[string]bool{}, openKeys: openKeys{}, cursors: newCursors(), claim: newClaim(), rounds: make(chan compact.Effort, 1),
 		}
 		if ledger.Outcomes().DeadLettered > 0 && (len(ledger.Key) > 0 || ledger.Kind == cdc.Unknown) {
 			err := LetterFilter{}.each(ctx, t.pipeline.in.Lake, t.letterName(), ledger.Letters, func(l *deadletter.Letter) error {
@@ -91,6 +89,9 @@ func (t *tableRun) shardOf(whole lake.Table) (lake.Table, error) {
 	if ledger.CommitID != "" && ledger.Topic != t.topic {
 		return nil, failure.Fatalf("the table is fed by topic %q, and cannot take topic %q too; give one of them another table.name", ledger.Topic, t.topic)
 	}
+	if err := t.checkKind(&ledger); err != nil {
+		return nil, err
+	}
 	shard, err := commit.Shard(whole, t.shard, t.shards)
 	if errors.Is(err, commit.ErrShardCount) {
 		err = fmt.Errorf("%w %s", err, t.letterName())
@@ -130,6 +131,9 @@ func (t *tableRun) attach(ctx context.Context) (*writer, error) {
 	if history := t.Table.Mode == History; history != w.committed.History && (w.committed.Kind != cdc.Unknown || w.committed.History) {
 		return nil, failure.Fatalf("table.mode is not the one that the table was made with; restore the setting, or run: tarn reingest %s", t.name)
 	}
+	if t.pulled != nil {
+		return w, t.attachCursors(ctx, w)
+	}
 	// Before the survey, so that a run which stops at the survey's ends reaches it.
 	first := mark{time.Now(), t.pipeline.source.Ends(ctx, []string{t.topic})[0]}
 	log, err := t.survey(ctx, w)
@@ -162,7 +166,7 @@ func (t *tableRun) attach(ctx context.Context) (*writer, error) {
 		w.ledger.Partitions[i].ReadMs = cmp.Or(w.ledger.Partitions[i].ReadMs, w.committed.Time.UnixMilli())
 		w.mu.Unlock()
 	}
-	if w.committed.CommitID == "" && !t.pipeline.Source.Kafka.Start.Earliest() {
+	if w.committed.CommitID == "" && !t.pipeline.Source.Subscription().Start.Earliest() {
 		// Where the table starts must be stored at once, or a restart would work it out again and skip what came between.
 		return w, w.commitNow(ctx)
 	}
@@ -206,23 +210,16 @@ func (t *tableRun) survey(ctx context.Context, w *writer) (log logState, err err
 	return log, err
 }
 
-// begin starts the ledger of a new table.
+// begin finds where a new table starts.
 func (t *tableRun) begin(ctx context.Context, w *writer, log logState) error {
 	starts, err := t.resolve(ctx, t.start, log.ranges)
 	if err != nil {
 		return err
 	}
-	letters := commit.Letters{Mark: commit.Mark{Generation: uuid.NewString()}, Shard: t.part()}
 	if t.replaces != nil {
-		letters.Table = t.replaces.ledger.Letters.Table
 		t.replaces.adjust(starts, log)
-		w.ledger.Rebuild = t.replaces.request
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.ledger.Topic, w.ledger.Letters = t.topic, letters
-	w.ledger.Recreate(log.topicID, starts)
-	w.committed = w.ledger.Clone()
+	w.begin(log.topicID, starts)
 	return nil
 }
 

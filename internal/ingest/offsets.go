@@ -15,6 +15,8 @@ type TableOffsets struct {
 	Pipeline string `json:"pipeline"`
 	Topic    string `json:"topic"`
 	TopicID  string `json:"topic_id"`
+	// Source is the kind of a source with cursors, which has no group and no range.
+	Source string `json:"source,omitempty"`
 	// Group is the consumer group to which the committed offsets are mirrored.
 	Group      string             `json:"group"`
 	Partitions []PartitionOffsets `json:"partitions"`
@@ -31,6 +33,8 @@ type PartitionOffsets struct {
 	StartOffset     int64 `json:"start_offset"`
 	EndOffset       int64 `json:"end_offset"`
 	Lag             int64 `json:"lag"`
+	// Cursor is the committed one in brief, if the source has cursors.
+	Cursor string `json:"cursor,omitempty"`
 }
 
 // Offsets describes the named tables or pipelines, or all. It needs no running node, and answers without the source if that is down.
@@ -49,7 +53,12 @@ func (in *Ingester) Offsets(ctx context.Context, names []string) ([]TableOffsets
 	all := []TableOffsets{}
 	for _, t := range tables {
 		offsets := in.offsetsOf(t)
-		if err := cmp.Or(t.err, dialErr); err != nil {
+		if t.ledger.Source != "" {
+			offsets.Source, offsets.Group = t.ledger.Source, ""
+			for i, p := range t.ledger.Partitions {
+				offsets.Partitions[i].Cursor = briefCursor(p.Cursor)
+			}
+		} else if err := cmp.Or(t.err, dialErr); err != nil {
 			offsets.Error = err.Error()
 		} else if ranges, err := source.Ranges(askCtx, t.ledger.Topic); err != nil {
 			offsets.Error = err.Error()

@@ -54,8 +54,15 @@ func (f watchedFeed) Take(partition int32) (source.Chunk, bool, error) {
 
 	t.mu.Lock()
 	seen := t.progressOf(int(partition))
-	if seen.end = max(seen.end, end); len(chunk.Messages) > 0 {
-		seen.head, seen.read = time.UnixMilli(chunk.Messages[0].TimestampMs), now
+	if len(chunk.Messages) > 0 {
+		seen.read = now
+	}
+	if t.pulled != nil { // Its end is unknown again whenever it has more, and its timestamps may be in any order.
+		if seen.end = end; 0 <= end && end <= p.Next {
+			seen.head = now
+		}
+	} else if seen.end = max(seen.end, end); len(chunk.Messages) > 0 {
+		seen.head = time.UnixMilli(chunk.Messages[0].TimestampMs)
 	}
 	t.mu.Unlock()
 
@@ -107,6 +114,7 @@ func (t *tableRun) status() TableStatus {
 	}
 
 	status.Partitions = slices.DeleteFunc(append([]PartitionStatus{}, status.Partitions...), func(p PartitionStatus) bool { return !t.owns(int(p.Partition)) })
+	unknown := false
 	for at := range status.Partitions {
 		p := &status.Partitions[at]
 		i := int(p.Partition)
@@ -114,14 +122,24 @@ func (t *tableRun) status() TableStatus {
 		if p.EndOffset, p.LastRead = seen.end, seen.read; t.bounded && i < len(t.ends) {
 			p.EndOffset = t.ends[i]
 		}
-		if p.EndOffset < 0 {
-			continue
+		if t.pulled != nil && status.State != Running && status.State != Done {
+			p.EndOffset = -1 // Only its reader can tell where such a source ends.
 		}
-		if p.Lag = max(p.EndOffset-p.NextOffset, 0); p.Lag == 0 {
-			seen.head = now
+		switch {
+		case p.EndOffset >= 0:
+			if p.Lag = max(p.EndOffset-p.NextOffset, 0); p.Lag == 0 {
+				seen.head = now
+			}
+		case t.pulled == nil:
+			continue
+		default:
+			unknown = true
 		}
 		p.DelaySeconds = max(now.Sub(seen.head), 0).Seconds()
 		status.Lag, status.DelaySeconds = max(status.Lag, 0)+p.Lag, max(status.DelaySeconds, p.DelaySeconds)
+	}
+	if unknown {
+		status.Lag = -1
 	}
 	return status
 }

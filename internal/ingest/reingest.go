@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sync/errgroup"
@@ -14,6 +15,7 @@ import (
 	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/pipeline"
 	"github.com/tarnstream/tarn/internal/source"
+	"github.com/tarnstream/tarn/internal/source/pull"
 )
 
 // ReingestSuffix ends the name of a table that is being built to replace another.
@@ -48,9 +50,9 @@ type ReingestResult struct {
 // replaced is the table that a reingest will replace, as it was at the start.
 type replaced struct {
 	ledgered
-	format    Format
-	keepStart bool
-	request   string // As in commit.Ledger.Rebuild.
+	format           Format
+	keepStart, force bool
+	request          string // As in commit.Ledger.Rebuild.
 	// beside is the new table, if it has several shards: they must agree on where it will be.
 	beside lake.Table
 }
@@ -94,12 +96,19 @@ func (in *Ingester) Reingest(ctx context.Context, request ReingestRequest) (resu
 	}
 	defer leave()
 
+	var beside *pull.Source
+	if live.pulled != nil {
+		if beside, start, err = live.look(request, start); err != nil {
+			return result, err
+		}
+		defer beside.Close()
+	}
 	live.relist(ctx)
-	old := &replaced{ledgered: ledgered{name: live.name}, format: live.Table.Format, keepStart: request.Start == "", request: request.digest(live.TopicSettings)}
+	old := &replaced{ledgered: ledgered{name: live.name}, format: live.Table.Format, keepStart: request.Start == "", force: request.Force, request: request.digest(live.TopicSettings)}
 	staging := make([]*tableRun, len(shards))
 	for i := range staging {
 		staging[i] = newTableRun(live.pipeline, live.name+ReingestSuffix, live.listing(), start, true, i)
-		staging[i].bounded, staging[i].replaces = true, old
+		staging[i].bounded, staging[i].replaces, staging[i].pulled = true, old, beside
 	}
 	defer func() {
 		for _, t := range staging {
@@ -138,7 +147,7 @@ func catchUp(ctx context.Context, staging []*tableRun) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, t := range staging {
 		t.mu.Lock()
-		t.ends = nil
+		t.ends, t.until = nil, time.Time{}
 		t.mu.Unlock()
 		group.Go(func() error { return t.ingest(ctx) })
 	}
@@ -180,6 +189,9 @@ func (t *tableRun) prepare(ctx context.Context, request ReingestRequest) error {
 	if old.ledger.CommitID != "" && old.ledger.Topic != t.topic {
 		return requestErrorf(ErrRefused, "table %s is fed by topic %q, not %q; give one of them another table.name", old.name, old.ledger.Topic, t.topic)
 	}
+	if err := t.checkKind(&old.ledger); err != nil {
+		return err
+	}
 	earlier, err := t.loadTable(ctx)
 	if err != nil {
 		return err
@@ -193,22 +205,30 @@ func (t *tableRun) prepare(ctx context.Context, request ReingestRequest) error {
 		t.log.Info("resuming an unfinished reingest")
 		return nil
 	}
-	ranges, err := t.pipeline.source.Ranges(ctx, t.topic)
-	if err != nil {
+	if err := t.checkLost(ctx); err != nil {
 		return err
-	}
-	lost, err := old.lost(ctx, t.pipeline.source, t.listing().ID, ranges)
-	if err != nil {
-		return err
-	}
-	if lost != "" && !request.Force {
-		return requestErrorf(ErrRefused, "topic %s no longer holds %s, so rows that came from there would be lost; add --force to go on without them", t.topic, lost)
 	}
 	if ledger.CommitID == "" {
 		return nil
 	}
 	t.log.Info("discarding an earlier attempt")
 	return catalog.Drop(ctx, t.name)
+}
+
+// checkLost refuses to go on without records that the table has read. Of a source with cursors, that shows only at the end.
+func (t *tableRun) checkLost(ctx context.Context) error {
+	if t.pulled != nil {
+		return nil
+	}
+	ranges, err := t.pipeline.source.Ranges(ctx, t.topic)
+	if err != nil {
+		return err
+	}
+	lost, err := t.replaces.lost(ctx, t.pipeline.source, t.listing().ID, ranges)
+	if err == nil && lost != "" && !t.replaces.force {
+		return requestErrorf(ErrRefused, "topic %s no longer holds %s, so rows that came from there would be lost; add --force to go on without them", t.topic, lost)
+	}
+	return err
 }
 
 // lost names something that the table has read and the log no longer holds, or returns "".

@@ -30,6 +30,10 @@ func (t *tableRun) replace(ctx context.Context, stopped, staging []*tableRun) (r
 	if err := waits.Retry(ctx, "table", func() error { return next.load(ctx, staging) }); err != nil {
 		return result, err
 	}
+	ledger := commit.Merge(next.ledgers)
+	if err := staging[0].replaces.checkShrunk(&old.ledger, &ledger); err != nil {
+		return result, err
+	}
 	if len(stopped) == t.shards {
 		var c *commit.Commit
 		if c, err = next.replacing(&old, t.Table.Layout); err == nil {
@@ -41,7 +45,6 @@ func (t *tableRun) replace(ctx context.Context, stopped, staging []*tableRun) (r
 	if err != nil {
 		return result, err
 	}
-	ledger := commit.Merge(next.ledgers)
 	t.pipeline.in.Log.Info("reingested", "table", t.name, "rows_before", old.ledger.LiveRows, "rows", ledger.LiveRows)
 	for _, run := range slices.Concat(stopped, staging) {
 		run.retire()
@@ -120,6 +123,7 @@ func (b *built) replacing(old *replaced, layout lake.Layout) (*commit.Commit, er
 	for i := range b.ledgers {
 		l := &b.ledgers[i]
 		l.Resets, l.Rebuild = slices.Clone(old.ledger.Resets), ""
+		inheritCursorFiles(l, &old.ledger)
 		for r := range l.Resets {
 			l.Resets[r].Moves = slices.DeleteFunc(slices.Clone(l.Resets[r].Moves), func(m commit.Move) bool { return !l.Shard.Owns(int(m.Partition)) })
 		}

@@ -95,7 +95,9 @@ func (t *tableRun) reset(ctx context.Context, to target, reset *commit.Reset, dr
 	if err != nil {
 		return err
 	}
-	t.relist(ctx)
+	if t.relist(ctx); t.pulled != nil {
+		return t.resetCursors(ctx, w, to, reset, dryRun)
+	}
 	log, err := t.survey(ctx, w)
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"github.com/tarnstream/tarn/internal/compact"
 	"github.com/tarnstream/tarn/internal/pipeline"
 	"github.com/tarnstream/tarn/internal/source"
+	"github.com/tarnstream/tarn/internal/source/pull"
 )
 
 // tableRun keeps one shard's partitions flowing into its table. One goroutine supervises it:
@@ -21,6 +22,7 @@ type tableRun struct {
 	topic    string
 	start    source.Start
 	byName   bool
+	pulled   *pull.Source // Nil unless the source has cursors.
 	// shard is its index among the table's shards.
 	shard, shards int
 
@@ -49,6 +51,7 @@ type tableRun struct {
 	mu           sync.Mutex
 	listed       source.Topic // As the source last listed it.
 	ends         []int64      // Of a bounded run.
+	until        time.Time    // Stands in for them, if the source has cursors.
 	last         TableStatus  // Its state and error, and the rest while there is no writer.
 	progress     []progress
 	counters     Counters
@@ -65,7 +68,7 @@ func newTableRun(p *pipelineRun, name string, topic source.Topic, start source.S
 	}
 	return &tableRun{
 		keeper:        compact.NewKeeper(settings.Table.Upkeep, p.in.crew, log, name+ReingestSuffix),
-		TopicSettings: settings, pipeline: p, name: name, topic: topic.Name, start: start, byName: byName,
+		TopicSettings: settings, pipeline: p, name: name, topic: topic.Name, start: start, byName: byName, pulled: p.pulled,
 		shard: shard, shards: settings.Table.shards(), heldChanged: time.Now(),
 		log: log, waits: pipeline.NewWaits(log), bounded: p.mode == modeOnce,
 		operations: make(chan *operation), grown: make(chan struct{}, 1), over: make(chan struct{}), asker: asker{turn: make(chan struct{}, 1)},

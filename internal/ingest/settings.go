@@ -16,24 +16,18 @@ import (
 	"github.com/tarnstream/tarn/internal/decode"
 	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/pipeline"
-	"github.com/tarnstream/tarn/internal/source"
 	"github.com/tarnstream/tarn/internal/transform"
 	"github.com/tarnstream/tarn/internal/unit"
 )
 
 // Settings describes one pipeline.
 type Settings struct {
-	Name   string         `yaml:"name"`
-	Source SourceSettings `yaml:"source"`
+	Name   string `yaml:"name"`
+	Source SourceSettings
 
 	TopicSettings `yaml:",inline"`
 	// Overrides holds whole settings by topic name: the pipeline's, with the user's changes applied.
 	Overrides map[string]TopicSettings `yaml:"overrides"`
-}
-
-// SourceSettings says where a pipeline reads.
-type SourceSettings struct {
-	Kafka source.Subscription `yaml:"kafka"`
 }
 
 // TopicSettings says what becomes of one topic's records.
@@ -133,14 +127,14 @@ func (s Settings) Validate() error {
 	if !pipelineName.MatchString(s.Name) {
 		return fmt.Errorf("the name %q will not do: give the pipeline a name of up to 100 letters, digits, _ and -", s.Name)
 	}
-	if err := s.Source.Kafka.Validate(); err != nil {
+	if err := s.Source.Subscription().Validate(); err != nil {
 		return fmt.Errorf("source.kafka: %w", err)
 	}
 	for _, topic := range slices.Sorted(maps.Keys(s.Overrides)) {
 		if strings.ContainsAny(topic, "*?") {
 			return fmt.Errorf("overrides: %q is a glob; name one topic, or give those topics a pipeline of their own", topic)
 		}
-		if matched, _ := s.Source.Kafka.Match(topic); !matched {
+		if matched, _ := s.Source.Subscription().Match(topic); !matched {
 			return fmt.Errorf("overrides: the pipeline does not read the topic %q; add it to source.kafka.topics or correct the name", topic)
 		}
 	}

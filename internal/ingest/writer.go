@@ -36,6 +36,7 @@ type writer struct {
 	letters     []deadletter.Letter // For the next outbox.
 	letterBytes int64
 	openKeys    openKeys
+	cursors     cursors
 
 	// Only the supervisor's goroutine changes what follows, and holds mu to do so. Queries and status hold it to read.
 	mu                sync.Mutex
@@ -158,6 +159,12 @@ func (w *writer) Advance(partition int32, to source.Position, markers, absent in
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	p := &w.ledger.Partitions[partition]
+	if to.Cursor != nil {
+		if w.noteCursor(partition, to.Cursor); to.Offset == p.Next {
+			w.run.moved.ring()
+			return
+		}
+	}
 	p.Add(passed)
 	if p.Next, p.Epoch = to.Offset, to.Epoch; w.dirtySince.IsZero() {
 		w.dirtySince = time.Now()

@@ -17,7 +17,6 @@ import (
 	sinkfile "github.com/tarnstream/tarn/internal/sink/file"
 	sinkhttp "github.com/tarnstream/tarn/internal/sink/http"
 	sinkkafka "github.com/tarnstream/tarn/internal/sink/kafka"
-	"github.com/tarnstream/tarn/internal/source/kafka"
 	"github.com/tarnstream/tarn/internal/spool"
 	"github.com/tarnstream/tarn/internal/unit"
 )
@@ -53,17 +52,11 @@ type group struct {
 func (g *group) open(spooled bool) (forward.Plan, error) {
 	shares := Split(g.cfg)
 	plan := forward.Plan{
-		Settings: g.Forward.Settings, Name: g.Name, Subscription: g.Source.Kafka, QueueBytes: int(shares.Queue), Log: g.log,
+		Settings: g.Forward.Settings, Name: g.Name, Subscription: g.Source.Subscription(), QueueBytes: int(shares.Queue), Log: g.log,
 		Memory: memoryFile(filepath.Join(g.cfg.DataDir, "forward", g.Name+".json")),
-		Dial: func() (forward.Source, error) {
-			client, err := kafka.Dial(g.cfg.Kafka, shares.ReadAhead, g.log)
-			if err != nil {
-				return nil, err
-			}
-			return client, nil
-		},
+		Dial:   func() (forward.Source, error) { return sources{g.cfg, g.log}.dialForward(g.Pipeline) },
 	}
-	if g.NoTable {
+	if g.NoTable && g.Source.Pulled == nil {
 		plan.Mirror = "tarn-" + g.Name
 	}
 	for _, s := range g.Forward.Sinks {
@@ -114,8 +107,10 @@ func (g *group) openSink(s config.Sink) (sink.Sink, error) {
 	return sinkfile.New(*s.File, name, json, files)
 }
 
-// memoryFile is a path, as a forward.Memory.
+// memoryFile is a path, as a forward.Memory or a pull.File.
 type memoryFile string
+
+func (m memoryFile) String() string { return string(m) }
 
 func (m memoryFile) Load() ([]byte, error) {
 	content, err := os.ReadFile(string(m))
@@ -129,5 +124,17 @@ func (m memoryFile) Store(content []byte) error {
 	if err := os.MkdirAll(filepath.Dir(string(m)), 0o755); err != nil {
 		return err
 	}
-	return replaceFile(string(m), content)
+	if err := replaceFile(string(m), content); err != nil {
+		return err
+	}
+	// The folder may be new too.
+	return errors.Join(syncDir(filepath.Dir(string(m))), syncDir(filepath.Dir(filepath.Dir(string(m)))))
+}
+
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
 }

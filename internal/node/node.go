@@ -120,14 +120,16 @@ func (n *Node) open(ctx context.Context, cfg config.Config, tempDir string, log 
 	transforms := transform.NewEngine(shares.Transform)
 	n.onClose(always(transforms.Close))
 	deps := ingest.Deps{
-		Transforms:  transforms,
-		Lake:        lake,
-		MemoryBytes: shares.Ingest,
-		Indexes:     table.NewIndexPool(filepath.Join(cfg.DataDir, "tmp"), shares.Indexes),
-		QueryTime:   time.Duration(cfg.Query.Timeout),
-		Log:         log,
-		Forwardings: Forwardings(cfg, log),
-		ReadOnly:    n.held == nil,
+		Transforms:     transforms,
+		Lake:           lake,
+		MemoryBytes:    shares.Ingest,
+		Indexes:        table.NewIndexPool(filepath.Join(cfg.DataDir, "tmp"), shares.Indexes),
+		QueryTime:      time.Duration(cfg.Query.Timeout),
+		Log:            log,
+		Forwardings:    Forwardings(cfg, log),
+		ReadOnly:       n.held == nil,
+		OpenStream:     sources{cfg, log}.openStream,
+		ReadAheadBytes: shares.ReadAhead,
 		Dial: func() (ingest.Source, error) {
 			client, err := kafka.Dial(cfg.Kafka, shares.ReadAhead, log)
 			if err != nil {

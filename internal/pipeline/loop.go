@@ -33,7 +33,7 @@ type Stage[B any] interface {
 	Reject(partition int32, msg *record.Message, decoded bool, cause error)
 	// Retrying notes that a message will be tried again.
 	Retrying()
-	// Advance moves a partition on, over so many markers and absent offsets.
+	// Advance moves a partition on, over so many markers and absent offsets. It may move only the cursor.
 	Advance(partition int32, to source.Position, markers, absent int64)
 	// Full reports whether what is uncommitted has reached a limit.
 	Full() bool
@@ -100,6 +100,9 @@ func New[B any](s Settings, feed source.Feed, stage Stage[B], waits *Waits) *Loo
 
 // NoEnd is the end of a partition that is read until the loop is stopped.
 const NoEnd = int64(1<<63 - 1)
+
+// FeedsEnd is the end of a partition that is read up to a chunk that is Last.
+const FeedsEnd = NoEnd - 1
 
 // Add starts the next partition. Call it before Run, or through Do.
 func (l *Loop[B]) Add(at source.Position, endOffset int64) {
@@ -307,6 +310,8 @@ func (l *Loop[B]) unfinished() error {
 		return nil
 	case first.cause() != nil:
 		return failure.Fatalf("%w, waiting at %s: %w", ErrUnfinished, l.place(first, first.next), first.cause())
+	case first.end == FeedsEnd:
+		return failure.Fatalf("%w, at %s", ErrUnfinished, l.place(first, first.next))
 	}
 	return failure.Fatalf("%w, at %s of %d", ErrUnfinished, l.place(first, first.next), first.end)
 }

@@ -71,6 +71,12 @@ func (l *Loop[B]) refill(p *partition, full bool) error {
 		if !ok {
 			return nil
 		}
+		if chunk.Last {
+			p.end = chunk.NextOffset
+		}
+		if chunk.CursorAt != nil && len(chunk.Messages) == 0 {
+			l.stage.Advance(p.id, source.Position{Offset: p.next, Cursor: chunk.CursorAt(p.next)}, 0, 0)
+		}
 		before, _ := slices.BinarySearchFunc(chunk.Messages, p.end, func(m record.Message, end int64) int { return cmp.Compare(m.Offset, end) })
 		p.chunk, p.chunk.Messages, p.takenAt = chunk, chunk.Messages[:before], time.Now()
 	}
@@ -84,7 +90,11 @@ func (l *Loop[B]) advance(p *partition, to int64, taken int) {
 	}
 	markers, _ := slices.BinarySearch(p.chunk.Markers, to)
 	p.chunk.Markers = p.chunk.Markers[markers:]
-	l.stage.Advance(p.id, source.Position{Offset: to, Epoch: p.chunk.Epoch}, int64(markers), to-p.next-int64(markers+taken))
+	at := source.Position{Offset: to, Epoch: p.chunk.Epoch}
+	if p.chunk.CursorAt != nil {
+		at.Cursor = p.chunk.CursorAt(to)
+	}
+	l.stage.Advance(p.id, at, int64(markers), to-p.next-int64(markers+taken))
 	p.next = to
 }
 

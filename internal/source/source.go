@@ -42,6 +42,8 @@ type Position struct {
 	Offset int64
 	// Epoch tells apart the logs that have held the offset before this one. Zero means unknown.
 	Epoch int32
+	// Cursor is nil unless the source has cursors, and its offsets are only numbers that were given to its records.
+	Cursor *Cursor
 }
 
 // Chunk is a run of one partition's log. Each chunk starts where the last ended.
@@ -57,6 +59,10 @@ type Chunk struct {
 	NextOffset int64
 	// Epoch is that of a Position after any offset of the chunk.
 	Epoch int32
+	// CursorAt, unless it is nil, returns the Cursor of a Position in the chunk. One without messages may still move it.
+	CursorAt func(offset int64) *Cursor
+	// Last says that a feed which was opened with an end has no more of the partition.
+	Last bool
 	// Release lets the source reuse the messages and their bytes. It may be nil.
 	Release func()
 }

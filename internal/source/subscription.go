@@ -15,11 +15,16 @@ type Subscription struct {
 	// Topics holds names and globs, in which * is any run of characters and ? is one.
 	Topics []string `yaml:"topics"`
 	Start  Start    `yaml:"start"`
+	// All stands for every topic, of a source whose own settings name them.
+	All bool
 }
 
 // Match reports whether the topic is subscribed to, and whether that is by its
 // exact name. A glob never matches the broker's or the registry's own topics.
 func (s Subscription) Match(topic string) (matched, byName bool) {
+	if s.All {
+		return true, true
+	}
 	internal := strings.HasPrefix(topic, "__") || strings.HasPrefix(topic, "_confluent") || strings.HasPrefix(topic, "_tarn-") || topic == "_schemas"
 	for _, pattern := range s.Topics {
 		if pattern == topic {
@@ -34,7 +39,7 @@ func (s Subscription) Match(topic string) (matched, byName bool) {
 
 // Validate refuses patterns that no topic could match.
 func (s Subscription) Validate() error {
-	if len(s.Topics) == 0 {
+	if len(s.Topics) == 0 && !s.All {
 		return errors.New(`topics is empty; list topic names or globs, such as ["shop.public.*"]`)
 	}
 	for _, pattern := range s.Topics {

@@ -73,6 +73,8 @@ const (
 	Skipped   GapReason = "skipped"
 	Rewound   GapReason = "rewound"  // Read once, and beyond the offset that a reset moved back to.
 	Replaced  GapReason = "replaced" // The topic was deleted or recreated, or its log truncated.
+	// Unnumbered records are of a source with cursors, which cannot give the one that had an offset again.
+	Unnumbered GapReason = "unnumbered"
 )
 
 // Kind is a kind of difference.

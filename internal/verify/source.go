@@ -78,6 +78,9 @@ func (l heldLog) of(p *partition) source.Range {
 }
 
 func (v *verifier) locateLog(ctx context.Context) (log heldLog, _ error) {
+	if v.Source == nil {
+		return log, nil
+	}
 	err := v.retry(ctx, func() error {
 		log = heldLog{}
 		topics, err := v.Source.Topics(ctx)
@@ -111,6 +114,8 @@ func (v *verifier) readPartition(ctx context.Context, p *partition, log heldLog)
 	for p.next < p.Next {
 		held, skip := log.of(p), p.nextSkip()
 		switch {
+		case v.Source == nil:
+			v.pass(p, p.Next, Unnumbered)
 		case skip.Start <= p.next:
 			v.pass(p, skip.End, Skipped)
 		case p.next < held.Start:

@@ -14,6 +14,7 @@ import (
 
 // Stream is one pipeline's source. Its errors, and its readers', are classified, and nothing in it waits to try again.
 type Stream interface {
+	// Topics is called every few seconds. A topic's ID changes whenever its cursors would be about something else.
 	Topics(ctx context.Context) ([]source.Topic, error)
 	// Open reads a partition after a cursor that one of its batches gave. The empty cursor stands for start.
 	Open(ctx context.Context, topic source.Topic, partition int32, cursor string, start source.Start) (Reader, error)
@@ -26,6 +27,7 @@ type Reader interface {
 	Next(ctx context.Context) (Batch, error)
 	// Done says that all up to a cursor is durable, so the source may forget it. A reader that only looks is never told.
 	// It may be called beside Next, more than once for a cursor, and for one that an earlier reader gave.
+	// It may follow a Next that was cancelled or failed for good.
 	Done(ctx context.Context, cursor string) error
 	Close()
 }
@@ -55,6 +57,12 @@ type Waker interface {
 type Consumer interface {
 	// Consumes reports whether they are. The source then serves one reader, and cannot be read again.
 	Consumes() bool
+}
+
+// Repeater is a Stream that may give the same records in the same order whenever it reads after a cursor, as a log does.
+type Repeater interface {
+	// Repeats reports whether it does. A forwarded event then keeps its id when it is sent again after a restart.
+	Repeats() bool
 }
 
 // Role says for whom a Stream is opened. Each has a Stream of its own, and they do not share their places.

@@ -162,7 +162,7 @@ func (t *trial) expect(when string, words []string) {
 			}
 		}
 		// A queue may keep back for a while what an earlier reader was given.
-		if c, ok := t.stream.(pull.Consumer); len(got) < len(words) && (!ok || !c.Consumes()) {
+		if len(got) < len(words) && !pull.Consumes(t.stream) {
 			t.Fatalf("%s: AtEnd after %v, but the source had %v", when, got, words)
 		}
 	}

@@ -1,0 +1,79 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/tarnstream/tarn/internal/ingest"
+	"github.com/tarnstream/tarn/internal/source"
+	"github.com/tarnstream/tarn/internal/source/pull"
+)
+
+// Source is a pipeline's `source` section. It has exactly one of the kinds.
+type Source struct {
+	Kafka source.Subscription `yaml:"kafka"`
+}
+
+// sourceDefaults returns what the sections of the kinds start from.
+func sourceDefaults() []any {
+	return []any{}
+}
+
+// pulled describes each kind that is set, other than Kafka. node/sources.go opens them.
+func (s Source) pulled() (all []ingest.PulledSettings) {
+	return all
+}
+
+// Validate refuses more than one kind.
+func (s Source) Validate() error {
+	var kinds []string
+	if len(s.Kafka.Topics) > 0 {
+		kinds = append(kinds, "kafka")
+	}
+	for _, p := range s.pulled() {
+		if _, ok := p.Start.Checkpoint(); ok {
+			return fmt.Errorf("%s.start: %w", p.Kind, pull.ErrCheckpoint)
+		}
+		kinds = append(kinds, p.Kind)
+	}
+	if len(kinds) > 1 {
+		return fmt.Errorf("it has %s; give each a pipeline of its own", strings.Join(kinds, " and "))
+	}
+	return nil
+}
+
+// SetSource gives the pipeline its source.
+func (p *Pipeline) SetSource(s Source) {
+	p.From, p.Source = s, ingest.SourceSettings{Kafka: s.Kafka}
+	if all := s.pulled(); len(all) > 0 {
+		p.Source.Pulled = &all[0]
+	}
+}
+
+// ErrSharedQueue refuses two readers of a source that consumes.
+var ErrSharedQueue = errors.New("each record is deleted once it is committed, so it cannot both feed a table and be forwarded; remove table or forward, or give each a pipeline and a queue of its own")
+
+func (p Pipeline) checkSource() error {
+	if s := p.Source.Pulled; s != nil && s.Consumes && p.Forward != nil && !p.NoTable {
+		return fmt.Errorf("source.%s: %w", s.Kind, ErrSharedQueue)
+	}
+	return nil
+}
+
+// UsesKafka reports whether anything needs kafka.brokers.
+func (c Config) UsesKafka() bool {
+	for _, p := range c.Pipelines {
+		if p.Source.Pulled == nil {
+			return true
+		}
+	}
+	for _, p := range c.Pipelines.WithForward() {
+		for _, s := range p.Forward.Sinks {
+			if s.Kafka != nil && len(s.Kafka.Brokers) == 0 {
+				return true
+			}
+		}
+	}
+	return c.Cluster.On()
+}

@@ -1,0 +1,57 @@
+package node
+
+import (
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"slices"
+
+	"github.com/tarnstream/tarn/internal/config"
+	"github.com/tarnstream/tarn/internal/forward"
+	"github.com/tarnstream/tarn/internal/source/kafka"
+	"github.com/tarnstream/tarn/internal/source/pull"
+)
+
+// sources opens the pipelines' sources.
+type sources struct {
+	cfg config.Config
+	log *slog.Logger
+}
+
+// openKind has a case for each kind in config.Source but Kafka.
+func (s sources) openKind(from config.Source, role pull.Role) (pull.Stream, error) {
+	switch {
+	}
+	return nil, fmt.Errorf("pipeline %s has no source with cursors", role.Pipeline)
+}
+
+// openStream is a pull.Opener.
+func (s sources) openStream(role pull.Role) (pull.Stream, error) {
+	p := s.cfg.Pipelines[slices.IndexFunc(s.cfg.Pipelines, func(p config.Pipeline) bool { return p.Name == role.Pipeline })]
+	stream, err := s.openKind(p.From, role)
+	if err == nil && pull.Consumes(stream) && p.Forward != nil && !p.NoTable {
+		stream.Close()
+		err = config.ErrSharedQueue
+	}
+	if err != nil {
+		return nil, fmt.Errorf("source.%s: %w", p.Source.Pulled.Kind, err)
+	}
+	return stream, nil
+}
+
+// dialForward opens a pipeline's source for its forwarding.
+func (s sources) dialForward(p config.Pipeline) (forward.Source, error) {
+	readAheadBytes := Split(s.cfg).ReadAhead
+	if p.Source.Pulled == nil {
+		client, err := kafka.Dial(s.cfg.Kafka, readAheadBytes, s.log)
+		if err != nil {
+			return nil, err
+		}
+		return client, nil
+	}
+	pulled, err := pull.New(s.openStream, pull.Role{Pipeline: p.Name, Job: pull.Forward}, readAheadBytes, s.log)
+	if err != nil {
+		return nil, err
+	}
+	return pull.NewForwarded(pulled, p.Source.Pulled.Kind, memoryFile(filepath.Join(s.cfg.DataDir, "forward", p.Name+".cursors.json"))), nil
+}

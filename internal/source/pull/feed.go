@@ -1,0 +1,90 @@
+package pull
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tarnstream/tarn/internal/source"
+)
+
+// closeGrace is how long a feed that closes tries to tell the source of the last commit.
+const closeGrace = 5 * time.Second
+
+// feed implements source.Feed.
+type feed struct {
+	source *Source
+	topic  source.Topic
+	until  time.Time // Zero if it has no end.
+	ready  signal
+	lanes  map[int32]*lane
+}
+
+func (f *feed) Start(partition int32, at source.Position) {
+	l := newLane(f, partition, at)
+	f.lanes[partition] = l
+	f.source.mu.Lock()
+	f.source.lanes = append(f.source.lanes, l)
+	f.source.mu.Unlock()
+	l.start()
+}
+
+func (f *feed) Ready() <-chan struct{} { return f.ready }
+
+func (f *feed) Take(partition int32) (source.Chunk, bool, error) { return f.lanes[partition].take() }
+
+// End is known only while the source has nothing beyond what has been read ahead.
+func (f *feed) End(partition int32) int64 {
+	if l := f.lanes[partition]; l != nil {
+		return l.end()
+	}
+	return -1
+}
+
+// halt stops reading, and leaves the readers open for Release.
+func (f *feed) halt() {
+	for _, l := range f.lanes {
+		l.stopReading()
+	}
+}
+
+func (f *feed) Close() {
+	f.halt()
+	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
+	defer cancel()
+	var closing sync.WaitGroup
+	for _, l := range f.lanes {
+		closing.Go(func() { l.close(ctx) })
+	}
+	closing.Wait()
+	f.source.mu.Lock()
+	defer f.source.mu.Unlock()
+	f.source.lanes = slices.DeleteFunc(f.source.lanes, func(l *lane) bool { return l.feed == f })
+}
+
+// signal wakes one goroutine, now or when it next waits.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// await returns at the signal or at a time, and reports false if ctx has ended. A nil signal and the zero time never come.
+func (s signal) await(ctx context.Context, until time.Time) bool {
+	var due <-chan time.Time
+	if !until.IsZero() {
+		due = time.After(time.Until(until))
+	}
+	select {
+	case <-s:
+	case <-due:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
