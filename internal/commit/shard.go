@@ -178,7 +178,7 @@ func (s *shardTable) Orphans(ctx context.Context, before time.Time, others ...st
 // Whole returns all of a table, at the version of one of its shards.
 func Whole(t lake.Table) lake.Table {
 	if s, ok := t.(*shardTable); ok {
-		return s.Table.Of(lake.Shard{Index: lake.AllShards, Count: s.of.Count})
+		return s.Of(lake.Shard{Index: lake.AllShards, Count: s.of.Count})
 	}
 	return t
 }

@@ -76,11 +76,11 @@ func (d *dealer) give(unit, node string) {
 	})
 }
 
-// steal gives a unit away behind its holder's back, who finds out when tell is called.
-func (d *dealer) steal(unit, node string) (tell func()) {
+// steal gives a unit to node b behind its holder's back, who finds out when tell is called.
+func (d *dealer) steal(unit string) (tell func()) {
 	d.change(func() {
 		end := d.holds[unit].end
-		tell, d.owners[unit] = func() { end(cluster.ErrLost) }, node
+		tell, d.owners[unit] = func() { end(cluster.ErrLost) }, "b"
 		delete(d.holds, unit)
 	})
 	return tell

@@ -128,7 +128,7 @@ func TestAZombieLosesAndRepeatsNothing(t *testing.T) {
 				s.spread(0, 4)
 				pass(2500 * time.Millisecond)
 				s.spread(4, 8)
-				tell := d.steal(table.Unit(topic, 1), "b")
+				tell := d.steal(table.Unit(topic, 1))
 				sent := 8
 				for began := time.Now(); time.Since(began) < told; sent += 4 {
 					s.spread(sent, sent+4)
@@ -157,7 +157,7 @@ func TestAFencedNodeStandsBackAndServesWhatIsCommitted(t *testing.T) {
 		a, b := s.join(d, "a", nil), s.join(d, "b", nil)
 		d.deal("a", "a")
 		s.spread(0, 4)
-		tell := d.steal(table.Unit(topic, 1), "b")
+		tell := d.steal(table.Unit(topic, 1))
 		synctest.Wait()
 		_, err := b.Commit(s.t.Context(), nil)
 		s.must(err)
@@ -183,7 +183,7 @@ func TestANewOwnerFencesTheLastAtOnce(t *testing.T) {
 		a, b := s.join(d, "a", nil), s.join(d, "b", nil)
 		d.deal("a", "a")
 		s.spread(4, 8)
-		tell := d.steal(table.Unit(topic, 1), "b")
+		tell := d.steal(table.Unit(topic, 1))
 		synctest.Wait()
 		if _, err := a.Commit(s.t.Context(), nil); !errors.Is(err, commit.ErrChanged) {
 			s.t.Fatalf("the zombie's commit: %v", err)
@@ -209,7 +209,7 @@ func TestALostShardIsLetGoWithoutACommit(t *testing.T) {
 					outage.set(failure.Retriablef("down"))
 					pass(time.Duration(s.settings.Table.Commit.Interval) + time.Second)
 				}
-				tell := d.steal(table.Unit(topic, 1), "b")
+				tell := d.steal(table.Unit(topic, 1))
 				synctest.Wait()
 				tell()
 				synctest.Wait()
