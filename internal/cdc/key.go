@@ -1,12 +1,15 @@
 package cdc
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"slices"
 	"strings"
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/tarnstream/tarn/internal/decode/typed"
 	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/record"
 )
@@ -43,12 +46,27 @@ func (r *Reader) keyByMessage(ctx context.Context, b *Batch, msgs []record.Messa
 	return true, nil
 }
 
+// keyByHeader keys rows by the columns that their source names, if it does.
+func (b *Batch) keyByHeader(msgs []record.Message) error {
+	list := msgs[0].Header(typed.KeyHeader)
+	if list == nil || !b.Declared {
+		return nil
+	}
+	if n := slices.IndexFunc(msgs, func(m record.Message) bool { return !bytes.Equal(m.Header(typed.KeyHeader), list) }); n > 0 {
+		return failure.Cut(n)
+	}
+	if json.Unmarshal(list, &b.Key) != nil || !has(b.Row.Fields, b.Key...) {
+		return failure.Poisonf("its header %s is not a list of its columns", typed.KeyHeader)
+	}
+	return nil
+}
+
 // keyByColumns keys rows by the configured columns, if there are any. A
 // tombstone has no columns, so its message key supplies them.
 func (r *Reader) keyByColumns(ctx context.Context, b *Batch, msgs []record.Message) error {
 	if b.Key = r.Key; len(r.Key) == 0 {
 		b.ignoreTombstones()
-		return nil
+		return b.keyByHeader(msgs)
 	}
 	for _, name := range r.Key {
 		if b.Kind != Unknown && b.Row.Get(name) == nil {

@@ -17,6 +17,8 @@ import (
 const (
 	// ColumnsHeader names the columns and their types.
 	ColumnsHeader = "tarn.columns"
+	// KeyHeader is a JSON list of the columns that identify the row, which are a table's key unless it is given another.
+	KeyHeader = "tarn.key"
 	// SpellingHeader is a JSON object of the cells that their text file spelled otherwise than the value does.
 	SpellingHeader = "tarn.spelling"
 	// RefusedHeader says why a source could not read the text that is the message's value.
