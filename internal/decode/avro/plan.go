@@ -5,6 +5,7 @@
 package avro
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -105,4 +106,16 @@ func (p *Plan) Append(body []byte, t *schema.Tally) error {
 		return fmt.Errorf("%d bytes are left after the last field; the message was not written with this schema", len(body)-end)
 	}
 	return err
+}
+
+// ErrNull is AppendFirst's error for a record that is null as a whole, and takes one byte.
+var ErrNull = errors.New("the record is null")
+
+// AppendFirst decodes the first record of a container's block, and returns its size. After an error, half a row may be left.
+func (p *Plan) AppendFirst(block []byte, t *schema.Tally) (int, error) {
+	if len(block) > 0 && p.IsNull(block[:1]) {
+		return 0, ErrNull
+	}
+	r := reader{block, t}
+	return r.run(p.root, 0)
 }
