@@ -96,6 +96,17 @@ func (t *table) drafts(ctx context.Context, change lake.Change) (drafts []*draft
 		drafts = append(drafts, d)
 	}
 	ended := slices.Concat(slices.Collect(maps.Values(ending))...)
+	// Spark fails over a column of another type even in a file without rows.
+	if t.last.exists() && !keepsIDs(t.state.Schema.Fields(), change.Schema.Fields()) {
+		for _, d := range drafts {
+			goesOn[d.name().group] = true
+		}
+		for _, f := range t.groups {
+			if f.Rows == 0 && !goesOn[f.name().group] {
+				ended = append(ended, t.describe(f, f))
+			}
+		}
+	}
 	empty := make([]*draft, len(ended))
 	err = inParallel(ctx, len(ended), func(ctx context.Context, i int) (err error) {
 		c := lake.Copy{Schema: change.Schema, Key: change.Key, Partition: ended[i].Partition, Succeeds: ended[i]}

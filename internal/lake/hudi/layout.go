@@ -74,7 +74,7 @@ func (t *table) resolve(fields []arrow.Field, key []string) (_ *plan, err error)
 	if sortBy == nil { // An order is advice, so one that has lost a column goes on without it.
 		sortBy = slices.DeleteFunc(slices.Clone(had.SortBy), func(f lake.SortField) bool { return record.Named(fields, f.Column) < 0 })
 	}
-	if err := cmp.Or(p.partition(fields, partitionBy), p.sort(fields, sortBy)); err != nil && !onlyMeta(fields) {
+	if err := cmp.Or(p.partition(fields, partitionBy), p.sort(fields, sortBy)); err != nil && (!onlyMeta(fields) || len(p.PartitionBy) < len(t.last.Shape.PartitionBy)) {
 		return nil, err
 	} else if err == nil && had.Filled && !slices.Equal(p.PartitionBy, had.PartitionBy) {
 		return nil, fmt.Errorf("it is partitioned by %v, and a Hudi table cannot change that to %v; set partition_by back, or choose another table.name", had.PartitionBy, p.PartitionBy)

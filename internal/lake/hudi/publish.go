@@ -48,9 +48,9 @@ func (t *table) current(ctx context.Context) (*table, error) {
 	case now.attempt != t.attempt || now.pending != nil:
 		return nil, t.overtaken()
 	case now.last.Number == 0:
-		return now, now.checkVacant(ctx)
-	case !now.last.exists():
-		return now, nil
+		if err := now.checkVacant(ctx); err != nil {
+			return nil, err
+		}
 	}
 	return now, now.checkFence(ctx)
 }
@@ -59,8 +59,12 @@ func (t *table) current(ctx context.Context) (*table, error) {
 // syncs the timeline, which a writer that died may have left visible but not durable.
 func (t *table) checkFence(ctx context.Context) error {
 	location, content := t.at(propertiesPath), properties(t.name, &t.last.Shape)
+	if !t.last.exists() {
+		name, _ := t.attempt.stagedName()
+		location = t.at(stagedFolder, name)
+	}
 	err := t.files.Claim(ctx, location, content)
-	if err == nil { // Somebody may have deleted it.
+	if err == nil {
 		err = t.files.Claim(ctx, location, content)
 	}
 	switch {

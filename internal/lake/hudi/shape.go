@@ -86,3 +86,11 @@ func lastFieldID(fields []arrow.Field) (last int) {
 	}
 	return last
 }
+
+// keepsIDs reports whether all the old fields are still there. One that changes its type, unless it only widens, gets another id.
+func keepsIDs(old, now []arrow.Field) bool {
+	return !slices.ContainsFunc(old, func(f arrow.Field) bool {
+		at := record.ByID(now, f)
+		return at < 0 || !keepsIDs(record.Children(f.Type), record.Children(now[at].Type))
+	})
+}

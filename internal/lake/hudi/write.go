@@ -16,6 +16,9 @@ import (
 	"github.com/tarnstream/tarn/internal/record"
 )
 
+// footer tells Spark that a file's dates are in the calendar that it has had since version 3. Otherwise it refuses those before 1900.
+var footer = arrow.MetadataFrom(map[string]string{"org.apache.spark.version": "3.0.0"})
+
 // draft is a file that has been staged.
 type draft struct {
 	file
@@ -89,7 +92,7 @@ func (t *table) write(ctx context.Context, c lake.Copy, fill lake.Fill, options 
 		if rows.derived, ok = derivedValues(p.levels, g.partition); !ok {
 			return nil, t.misused("it has no partition " + strconv.Quote(g.partition))
 		}
-		schema = arrow.NewSchema(slices.Concat(metaFields, p.stored), nil)
+		schema = arrow.NewSchema(slices.Concat(metaFields, p.stored), &footer)
 	}
 	nans := bounds.NaNs{}
 	written, err := parquet.WriteFile(ctx, t.files, t.at(stagedFolder, staged), schema, func(add func([]arrow.Array) error) error {

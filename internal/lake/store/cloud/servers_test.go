@@ -86,8 +86,18 @@ func (s *server) takeReads() (n int) {
 	return n
 }
 
-func (s *server) under(prefix string) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.files)), func(key string) bool { return !strings.HasPrefix(key, prefix) })
+// under answers a request for a listing.
+func (s *server) under(r *http.Request) (files, folders []string) {
+	prefix := r.URL.Query().Get("prefix")
+	for _, key := range slices.Sorted(maps.Keys(s.files)) {
+		rest, inside := strings.CutPrefix(key, prefix)
+		if folder, _, deeper := strings.Cut(rest, "/"); inside && deeper && r.URL.Query().Get("delimiter") == "/" {
+			folders = append(folders, prefix+folder+"/")
+		} else if inside {
+			files = append(files, key)
+		}
+	}
+	return files, slices.Compact(folders)
 }
 
 func (s *server) gcs(w http.ResponseWriter, r *http.Request) {
@@ -95,11 +105,18 @@ func (s *server) gcs(w http.ResponseWriter, r *http.Request) {
 	defer s.mu.Unlock()
 	_, key, inBucket := strings.Cut(r.URL.Path, "/storage/v1/b/lake/o")
 	key = strings.TrimPrefix(key, "/")
+	key, to, copies := strings.Cut(key, "/rewriteTo/b/lake/o/")
 	content, exists := s.files[key]
+	_, taken := s.files[r.URL.Query().Get("name")]
 	switch {
 	case !inBucket:
 		http.Error(w, `{"error": {"code": 404, "message": "The specified bucket does not exist."}}`, http.StatusNotFound)
-	case r.Method == http.MethodPost:
+	case taken && r.URL.Query().Get("ifGenerationMatch") == "0":
+		http.Error(w, `{"error": {"code": 412, "message": "Precondition Failed"}}`, http.StatusPreconditionFailed)
+	case copies && exists:
+		s.files[to] = content
+		_ = json.NewEncoder(w).Encode(map[string]any{"done": true, "resource": map[string]string{"name": to}})
+	case r.Method == http.MethodPost && !copies:
 		_, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 		parts := multipart.NewReader(r.Body, params["boundary"])
 		_, _ = parts.NextPart()
@@ -110,10 +127,11 @@ func (s *server) gcs(w http.ResponseWriter, r *http.Request) {
 		}
 	case key == "":
 		var items []map[string]any
-		for _, key := range s.under(r.URL.Query().Get("prefix")) {
+		files, folders := s.under(r)
+		for _, key := range files {
 			items = append(items, map[string]any{"name": key, "updated": time.Now()})
 		}
-		_ = json.NewEncoder(w).Encode(map[string]any{"items": items})
+		_ = json.NewEncoder(w).Encode(map[string]any{"items": items, "prefixes": folders})
 	case !exists:
 		http.Error(w, `{"error": {"code": 404, "message": "No such object"}}`, http.StatusNotFound)
 	case r.Method == http.MethodDelete:
@@ -137,12 +155,19 @@ func (s *server) azure(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case !inBucket:
 		missing("ContainerNotFound")
+	case exists && r.Header.Get("If-None-Match") == "*":
+		w.Header().Set("X-Ms-Error-Code", "BlobAlreadyExists")
+		w.WriteHeader(http.StatusConflict)
 	case r.Method == http.MethodPut:
 		s.files[key], _ = io.ReadAll(r.Body)
 		w.WriteHeader(http.StatusCreated)
 	case key == "":
 		var blobs strings.Builder
-		for _, key := range s.under(r.URL.Query().Get("prefix")) {
+		files, folders := s.under(r)
+		for _, folder := range folders {
+			fmt.Fprintf(&blobs, "<BlobPrefix><Name>%s</Name></BlobPrefix>", folder)
+		}
+		for _, key := range files {
 			fmt.Fprintf(&blobs, "<Blob><Name>%s</Name><Properties><Last-Modified>%s</Last-Modified><Content-Length>%d</Content-Length></Properties></Blob>",
 				key, time.Now().UTC().Format(http.TimeFormat), len(s.files[key]))
 		}

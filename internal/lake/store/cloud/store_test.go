@@ -93,8 +93,36 @@ func TestEveryStoreKeepsTheContract(t *testing.T) {
 			server := newServer(t, k)
 			s := open(t, server.settings, t.TempDir(), "", 8<<20)
 			s.partBytes = 1 << 20
-			contract(t, s, cmp.Or(server.root, store.Location(t.TempDir())))
+			root := cmp.Or(server.root, store.Location(t.TempDir()))
+			publisherContract(t, s, root+"/a b")
+			contract(t, s, root)
 		})
+	}
+}
+
+func publisherContract(t *testing.T, s *Store, root string) {
+	ctx, claimed, empty, to := t.Context(), root+"/.aux/1", root+"/.aux/2", root+"/day=é 1+%20/a"
+	must(t, s.Claim(ctx, claimed, noise(10)))
+	if err := s.Claim(ctx, claimed, noise(5)); !errors.Is(err, fs.ErrExist) {
+		t.Fatalf("a second claim gave %v", err)
+	}
+	must(t, store.WriteFile(ctx, s, empty, nil))
+	must(t, s.Publish(ctx, empty, root+"/b"))
+	must(t, s.Publish(ctx, empty, to))
+	for range 2 {
+		must(t, s.Publish(ctx, claimed, to))
+		wantFile(ctx, t, s, to, noise(10))
+		wantFile(store.Direct(ctx), t, s, to, noise(10))
+	}
+	must(t, s.Remove(ctx, claimed))
+	if err := s.Publish(ctx, claimed, root+"/late"); !errors.Is(err, fs.ErrNotExist) {
+		t.Fatalf("publishing a deleted file gave %v", err)
+	}
+	for folder, want := range map[string][]string{"": {".aux/", "b", "day=é 1+%20/"}, "/.aux": {"2"}, "/none": nil} {
+		got, err := s.Entries(ctx, root+folder)
+		if slices.Sort(got); err != nil || !slices.Equal(got, want) {
+			t.Errorf("the folder %q has %q (%v), want %q", folder, got, err, want)
+		}
 	}
 }
 
