@@ -11,6 +11,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/tarnstream/tarn/internal/decode"
 	"github.com/tarnstream/tarn/internal/record"
 )
 
@@ -87,6 +88,8 @@ type Batch struct {
 	Row, Meta Columns
 	// Declared is true if Row's types come from a schema, and not from its values.
 	Declared bool
+	// Spelling has the text of Row's columns if that schema was guessed from a file.
+	Spelling decode.Spelling
 	// Pinned has the types that the user has declared for columns of Row.
 	Pinned map[string]record.Declared
 	// Unavailable lists, by column of Row, the ascending rows whose value the database left out. They hold null.

@@ -30,7 +30,7 @@ func (r *Reader) readFlattened(ctx context.Context, b *Batch, msgs []record.Mess
 	if n := slices.IndexFunc(msgs, func(m record.Message) bool { return (m.Key != nil) != keyed }); n > 0 {
 		return false, failure.Cut(n)
 	}
-	flat := Batch{Ops: slices.Clone(b.Ops), Declared: b.Declared, Adjusted: b.Adjusted}
+	flat := Batch{Ops: slices.Clone(b.Ops), Declared: b.Declared, Spelling: b.Spelling, Adjusted: b.Adjusted}
 	source, err := flat.unflatten(value, msgs)
 	if err != nil && stream != Changes {
 		return false, nil

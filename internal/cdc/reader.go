@@ -88,7 +88,7 @@ func (r *Reader) read(ctx context.Context, msgs []record.Message, stream Kind) (
 		return b, r.readNulls(ctx, b, msgs, stream)
 	}
 	value := Columns{run.Shape.Fields, run.Columns}
-	b.Declared = run.Shape.Declared
+	b.Declared, b.Spelling = run.Shape.Declared, decode.SpellingOf(run, msgs)
 	if isEnvelope(value.Fields) {
 		return b, r.readEnvelopes(ctx, b, msgs, value)
 	}

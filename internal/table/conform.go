@@ -22,7 +22,10 @@ type conformed struct {
 
 // conform changes nothing in the shard.
 func (s *Shard) conform(b *cdc.Batch, key []string) (*conformed, error) {
-	next := &conformed{schema: s.schema, evolution: evolution{lastFieldID: s.lastFieldID, declared: b.Declared, keysOnly: b.Kind == cdc.Unknown, pinned: b.Pinned}}
+	guessed := b.Spelling.Guessed()
+	next := &conformed{schema: s.schema, evolution: evolution{
+		lastFieldID: s.lastFieldID, declared: b.Declared && !guessed, guessed: guessed, keysOnly: b.Kind == cdc.Unknown, pinned: b.Pinned,
+	}}
 	var user, meta []arrow.Field
 	for _, f := range s.schema.Fields() {
 		if cdc.IsMetaField(f) {
@@ -59,7 +62,7 @@ func (s *Shard) conform(b *cdc.Batch, key []string) (*conformed, error) {
 	}
 
 	rows := len(b.Ops)
-	if next.Arrays, err = project(b.Row.Fields, b.Row.Arrays, rows, user, record.BySourceName); err != nil {
+	if next.Arrays, err = project(b.Row.Fields, spelled(b, user), rows, user, record.BySourceName); err != nil {
 		return nil, next.refuse("%w", err)
 	}
 	metaArrays, err := project(b.Meta.Fields, b.Meta.Arrays, rows, meta, record.BySourceName)
@@ -74,6 +77,23 @@ func (s *Shard) conform(b *cdc.Batch, key []string) (*conformed, error) {
 		return next, nil
 	}
 	return next, next.findKeys(key, b.Ops)
+}
+
+// spelled returns a batch's columns, with a file's own text where the table has text: a version 1.10 is not 1.1.
+func spelled(b *cdc.Batch, user []arrow.Field) []arrow.Array {
+	if !b.Spelling.Guessed() {
+		return b.Row.Arrays
+	}
+	arrays := slices.Clone(b.Row.Arrays)
+	for i, f := range b.Row.Fields {
+		if f.Type.ID() == arrow.STRING {
+			continue
+		}
+		if at := record.BySourceName(user, f); at >= 0 && user[at].Type.ID() == arrow.STRING {
+			arrays[i] = b.Spelling.Of(arrays[i])
+		}
+	}
+	return arrays
 }
 
 func (c *conformed) findKeys(key []string, ops []cdc.Op) error {

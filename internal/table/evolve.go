@@ -27,6 +27,8 @@ func isReserved(name string) bool {
 // evolution works out the schema that holds both a table's rows and a batch. Columns are never dropped.
 type evolution struct {
 	declared bool
+	// guessed marks the columns of a text file. Text holds any of them, and they exist before they have a value.
+	guessed bool
 	// keysOnly marks tombstones, whose keys are cast to the table's types and never change them.
 	keysOnly bool
 	// pinned names the columns that take the batch's type, whatever they had.
@@ -106,6 +108,11 @@ func (e *evolution) mergeFields(have []arrow.Field, incoming cdc.Columns, prefix
 func (e *evolution) mergeField(f arrow.Field, a arrow.Array, path string) (arrow.Field, error) {
 	in, isNew := a.DataType(), f.Type.ID() == arrow.NULL
 	switch {
+	case e.guessed && isNew && !arrow.IsNested(in.ID()):
+		if f.Type = in; in.ID() == arrow.NULL {
+			f.Type = record.String
+		}
+		return e.identify(f), nil
 	case in.ID() == arrow.NULL, !e.declared && a.NullN() == a.Len(), e.keysOnly && !isNew:
 		return f, nil
 	case arrow.IsNested(in.ID()) && (isNew || f.Type.ID() == in.ID()):
@@ -117,6 +124,9 @@ func (e *evolution) mergeField(f arrow.Field, a arrow.Array, path string) (arrow
 		return f, nil
 	}
 	t := commonType(f.Type, a, e.declared)
+	if t == nil && e.guessed {
+		t = commonGuess(f.Type, in)
+	}
 	switch {
 	case t == nil:
 		return f, e.refuse("column %q is a %s in the table and a %s in the record, and no type holds both", path, record.TypeName(f.Type), record.TypeName(in))

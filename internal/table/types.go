@@ -42,6 +42,18 @@ func commonType(have arrow.DataType, a arrow.Array, declared bool) arrow.DataTyp
 	return nil
 }
 
+// commonGuess returns what one file with the values of both would have had, or nil. It assumes no time zone.
+func commonGuess(have, in arrow.DataType) arrow.DataType {
+	isLocal := func(t arrow.DataType) bool { return isInstant(t) && !arrow.TypeEqual(t, record.TimestampTZ) }
+	switch {
+	case arrow.IsNested(have.ID()) || arrow.IsNested(in.ID()):
+		return nil
+	case isLocal(have) && isLocal(in):
+		return record.Timestamp
+	}
+	return record.String
+}
+
 func isInstant(t arrow.DataType) bool { return t.ID() == arrow.DATE32 || t.ID() == arrow.TIMESTAMP }
 
 func isNumber(t arrow.DataType) bool {

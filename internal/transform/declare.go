@@ -31,7 +31,11 @@ func (p *pass) declare() error {
 			if p.isKey(name) {
 				needed = hasKey
 			}
-			a, err := p.convert(name, p.Row.Get(name), to, record.Converter{
+			a := p.Row.Get(name)
+			if to.Type.ID() == arrow.STRING && !to.JSON {
+				a = p.Spelling.Of(a)
+			}
+			a, err := p.convert(name, a, to, record.Converter{
 				Inferred:       !p.Declared,
 				Base64Decimals: !p.Declared && p.Kind == cdc.Changes,
 				// A flattened delete fills the columns outside its key with anything.

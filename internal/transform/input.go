@@ -20,8 +20,9 @@ type input struct {
 	settled bool
 }
 
-// hasSchema is false for a connector's own records, which a transform meant for tables must not stop.
-func (p *pass) hasSchema() bool { return p.Declared && !p.Bookkeeping }
+// hasSchema is false for a connector's own records, which a transform meant for tables must not stop,
+// and for a file's guessed types, which the next file need not share.
+func (p *pass) hasSchema() bool { return p.Declared && !p.Bookkeeping && !p.Spelling.Guessed() }
 
 func (p *pass) inputs(f formula) ([]input, error) {
 	var inputs []input
