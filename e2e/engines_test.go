@@ -25,16 +25,18 @@ type engine struct {
 	catalog map[string]string // To be sent before the next request.
 }
 
-var spark = &engine{name: "Spark", command: func() *exec.Cmd {
+var spark = &engine{name: "Spark", command: func() *exec.Cmd { return sparkCommand("spark", "Shell") }}
+
+func sparkCommand(server, class string) *exec.Cmd {
 	args := []string{"-Dlog4j2.configurationFile=../bench/spark/log4j2.properties", "-Djava.io.tmpdir=" + scratchDir,
-		"-Dspark.sql.warehouse.dir=" + filepath.Join(scratchDir, "spark")}
+		"-Dspark.sql.warehouse.dir=" + filepath.Join(scratchDir, server)}
 	for _, pkg := range []string{"java.lang", "java.lang.invoke", "java.net", "java.nio", "java.util", "sun.nio.ch", "sun.util.calendar"} {
 		args = append(args, "--add-opens=java.base/"+pkg+"=ALL-UNNAMED")
 	}
-	cmd := java("spark", append(args, "Shell")...)
+	cmd := java(server, append(args, class)...)
 	cmd.Env = append(cmd.Env, "SPARK_LOCAL_IP=127.0.0.1", "SPARK_LOCAL_HOSTNAME=localhost")
 	return cmd
-}}
+}
 
 var pyiceberg = &engine{name: "pyiceberg", command: func() *exec.Cmd { return command(pythonPath, "scan_tables.py") }}
 

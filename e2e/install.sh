@@ -10,7 +10,7 @@ need() { command -v "$1" >/dev/null || { echo "install.sh: $1 is not installed; 
 need java "Java 17 or later"
 
 # Each copy is made last, so it marks a finished installation.
-for server in kafka connect rest spark; do
+for server in kafka connect rest spark hudi; do
   cmp -s "$here/$server/pom.xml" "$cache/$server/pom.xml" && continue
   need mvn Maven
   rm -rf "${cache:?}/$server/lib"
@@ -18,7 +18,7 @@ for server in kafka connect rest spark; do
     dependency:copy-dependencies -DoutputDirectory="$cache/$server/lib" >&2
   cp "$here/$server/pom.xml" "$cache/$server/"
 done
-for source in rest/Catalog.java spark/Shell.java; do
+for source in rest/Catalog.java spark/Shell.java hudi/Reader.java; do
   cmp -s "$here/$source" "$cache/$source" && continue
   need javac "a JDK"
   server=$cache/${source%/*}

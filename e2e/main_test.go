@@ -49,6 +49,8 @@ func runTests(m *testing.M) error {
 	defer kafka.kill()
 	defer spark.stop()
 	defer pyiceberg.stop()
+	defer hudiSpark.stop()
+	defer hudiPython.stop()
 	kafkaAddr = addr
 	m.Run() // The test binary exits with its result.
 	return nil

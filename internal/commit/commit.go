@@ -57,15 +57,6 @@ func NewReplacement(base lake.Table, ledgers []Ledger, change lake.Change) *Comm
 	return c
 }
 
-// NewCopy is NewReplacement for a copy-on-write table, which cannot take over another's files, and so copies them.
-func NewCopy(base lake.Table, ledger Ledger, change lake.Change, from lake.Table) *Commit {
-	change.Remove = base.State().Data
-	return New(base, ledger, func(ctx context.Context, base lake.Table, _ *Ledger) (_ lake.Change, err error) {
-		change.Add, err = table.CopyFiles(ctx, from, base, change.Schema, change.Key)
-		return change, err
-	})
-}
-
 // NewRewrite prepares the commit of a migration. It rewrites the files of all the table's shards, whose writers then load them again.
 func NewRewrite(base lake.Table, ledger Ledger, m *table.Migration) *Commit {
 	c := New(base, ledger, func(ctx context.Context, whole lake.Table, _ *Ledger) (lake.Change, error) {

@@ -19,11 +19,14 @@ func (d *decoder) noteGiven(v reflect.Value, at place) {
 	}
 	pipeline, _, _ := strings.Cut(at.path, ".")
 	given := func(key string) bool { return d.given[at.path+key] || d.given[pipeline+".table"+key] }
-	interval, fileSize := table.Format.Defaults()
+	defaults := table.Format.Defaults()
 	if !given(".commit.interval") {
-		table.Commit.Interval = interval
+		table.Commit.Interval = defaults.Commit.Interval
 	}
 	if !given(".compact.file_size") {
-		table.Compact.FileSize = fileSize
+		table.Compact.FileSize = defaults.Compact.FileSize
+	}
+	if !given(".retain.snapshots") {
+		table.Retain.Snapshots = defaults.Retain.Snapshots
 	}
 }

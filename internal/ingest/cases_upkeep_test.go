@@ -44,7 +44,7 @@ func (s *site) sortBy(fields ...string) {
 
 func (s *site) stored() lake.Table {
 	s.t.Helper()
-	table, err := s.world.Lake(nil).Load(s.t.Context(), topic)
+	table, err := s.committed().Lake.Load(s.t.Context(), topic)
 	s.must(err)
 	return table
 }
@@ -386,7 +386,7 @@ func TestFilesAreMergedInOrder(t *testing.T) {
 }
 
 func TestTombstonesAreKeptFromTheirCommitAndThenForgotten(t *testing.T) {
-	atSite(t, 1, func(s *site) {
+	inBothFormats(t, func(s *site) {
 		s.settings.Table.TombstoneTTL = unit.Duration(70 * time.Minute)
 		late := new(simRegistry)
 		s.registry = late
@@ -492,7 +492,7 @@ func TestADeadRowDoesNotPassForAForgottenDelete(t *testing.T) {
 }
 
 func TestRowsLapseAfterTheRetention(t *testing.T) {
-	atSite(t, 1, func(s *site) {
+	inBothFormats(t, func(s *site) {
 		s.settings.Table.Retention = unit.Duration(time.Hour)
 		p := s.start(nil)
 		for n := range 5 {

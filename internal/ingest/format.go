@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tarnstream/tarn/internal/compact"
 	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/lake"
+	"github.com/tarnstream/tarn/internal/lake/hudi"
 	"github.com/tarnstream/tarn/internal/unit"
 )
 
@@ -42,31 +42,29 @@ func (f Format) Name() string {
 	return string(f)
 }
 
-// Defaults returns the commit interval and file size that suit a format. A commit to a Hudi
-// table writes every file again in which a row has changed, so commits are rarer and files smaller.
-func (f Format) Defaults() (interval unit.Duration, fileSize unit.Bytes) {
-	if f == Hudi {
-		return unit.Duration(5 * time.Minute), 64 << 20
+// Defaults returns the settings that suit a format. A commit to a Hudi table writes every file
+// again in which a row has changed, so commits are rarer, files smaller, and fewer old versions kept.
+func (f Format) Defaults() TableSettings {
+	s := DefaultSettings().Table
+	if s.Format = f; f == Hudi {
+		s.Commit.Interval, s.Compact.FileSize, s.Retain.Snapshots = unit.Duration(5*time.Minute), 64<<20, 10
 	}
-	return unit.Duration(time.Minute), compact.DefaultSettings().Compact.FileSize
+	return s
 }
 
 // checkFormat refuses the settings that the table's format has no use for.
 func (s TableSettings) checkFormat() error {
 	switch {
 	case s.Format != Hudi:
+		return nil
 	case s.Shards > 1:
 		return errors.New("a Hudi table has one writer, and so no shards; remove shards, or use format iceberg")
-	case s.FormatVersion != 0:
-		return errors.New("format_version is Iceberg's, and Hudi tables are written in table version 6; remove it")
 	case len(s.SortBy) > 0:
 		return errors.New("a Hudi table's files keep their rows in the order of arrival; remove sort_by, or use format iceberg")
-	case len(s.Properties) > 0:
-		return errors.New("properties are Iceberg's; remove them from a Hudi table")
 	case !s.Compact.Enabled:
 		return errors.New("a Hudi table's commits pack its files themselves, and that cannot be turned off; remove compact.enabled")
 	}
-	return nil
+	return hudi.CheckLayout(s.Layout)
 }
 
 // UsesHudi reports whether any of the pipeline's tables is Hudi's.

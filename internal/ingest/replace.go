@@ -69,7 +69,6 @@ func (t *tableRun) replace(ctx context.Context, stopped, staging []*tableRun) (r
 
 // built is what a reingest has made.
 type built struct {
-	table   lake.Table
 	state   *lake.State
 	schema  *arrow.Schema
 	ledgers []commit.Ledger
@@ -77,7 +76,7 @@ type built struct {
 
 func (b *built) load(ctx context.Context, staging []*tableRun) error {
 	first := staging[0].writer.Load()
-	*b = built{table: first.table, state: first.table.State(), schema: first.shard.Schema()}
+	*b = built{state: first.table.State(), schema: first.shard.Schema()}
 	for _, t := range staging {
 		w := t.writer.Load()
 		ledger := w.ledger.Clone()
@@ -117,7 +116,7 @@ func (b *built) replacing(old *replaced, layout lake.Layout) (*commit.Commit, er
 	for _, f := range b.schema.Fields() {
 		firstID = min(firstID, record.FieldID(f))
 	}
-	if state := old.table.State(); state.LastFieldID >= firstID && state.Version != "" && old.table.Copier() == nil {
+	if state := old.table.State(); state.LastFieldID >= firstID && state.Version != "" {
 		return nil, failure.Fatalf("the table has gained columns whose ids the new one uses; run the command again with --restart")
 	}
 	for i := range b.ledgers {
@@ -129,9 +128,6 @@ func (b *built) replacing(old *replaced, layout lake.Layout) (*commit.Commit, er
 		}
 	}
 	change := lake.Change{Schema: b.schema, Key: table.KeyColumns(b.schema, commit.Merge(b.ledgers).Key), Add: b.state.Data, Deletes: b.state.Deletes}
-	if old.table.Copier() != nil {
-		return commit.NewCopy(old.table.With(layout), b.ledgers[0], change, b.table), nil
-	}
 	return commit.NewReplacement(old.table.With(layout), b.ledgers, change), nil
 }
 

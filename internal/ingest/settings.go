@@ -97,13 +97,12 @@ type CommitSettings struct {
 
 // DefaultSettings returns a pipeline without a name or topics.
 func DefaultSettings() Settings {
-	interval, _ := Iceberg.Defaults()
 	return Settings{TopicSettings: TopicSettings{
 		Decode: DecodeSettings{Policy: pipeline.DefaultPolicy()},
 		Table: TableSettings{
 			Name:   "{topic}",
 			Upkeep: compact.DefaultSettings(),
-			Commit: CommitSettings{Interval: interval, Rows: 2_000_000, Bytes: 256 << 20},
+			Commit: CommitSettings{Interval: unit.Duration(time.Minute), Rows: 2_000_000, Bytes: 256 << 20},
 		},
 	}}
 }

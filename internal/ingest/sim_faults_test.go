@@ -149,7 +149,7 @@ type simNode struct {
 	running sync.WaitGroup
 }
 
-func (s *simulation) newIngester(l lake.Catalog, log ingest.Source, holds func(shard int) bool) *ingest.Ingester {
+func (s *simulation) newIngester(l lake.Catalog, hook laketest.Hook, log ingest.Source, holds func(shard int) bool) *ingest.Ingester {
 	deps := ingest.Deps{
 		Lake: l, Dial: func() (ingest.Source, error) { return log, nil },
 		Registry: s.db.registry, MemoryBytes: 1 << 30, Log: slog.New(slog.NewTextHandler(&s.trace, nil)),
@@ -157,12 +157,12 @@ func (s *simulation) newIngester(l lake.Catalog, log ingest.Source, holds func(s
 	if holds != nil {
 		deps.Hold, deps.Node = holdsForGood(holds), fmt.Sprint("holds-1-", holds(1))
 	}
-	return ingest.New([]ingest.Settings{s.settings}, deps)
+	return ingest.New([]ingest.Settings{s.settings}, s.withHudi(deps, hook))
 }
 
 // observer is a process that ingests nothing and meets no fault.
 func (s *simulation) observer() *ingest.Ingester {
-	return s.newIngester(s.world.Lake(nil), s.memoryLog, nil)
+	return s.newIngester(s.world.Lake(nil), nil, s.memoryLog, nil)
 }
 
 // boot starts the successor of the node.
@@ -176,7 +176,7 @@ func (s *simulation) launch(holds func(shard int) bool) *simNode {
 		}
 		return s.outages.hook(step, path)
 	}
-	n.Ingester = s.newIngester(s.connect(s.world, hook), simLog{s.memoryLog, &s.outages.source}, holds)
+	n.Ingester = s.newIngester(s.connect(s.world, hook), hook, simLog{s.memoryLog, &s.outages.source}, holds)
 	n.ctx, n.cancel = context.WithCancel(s.ctx)
 	n.running.Go(func() { _ = n.Run(n.ctx) }) // A stop inside an outage fails, and rightly.
 	synctest.Wait()

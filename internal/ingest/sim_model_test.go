@@ -95,7 +95,11 @@ func (d *simDatabase) checkOutcomes(partition int, got commit.Partition, open ma
 
 // checkCommitted holds the lake to promises 1 and 3, reading it as a new process would. It returns the ledger's offsets.
 func (s *simulation) checkCommitted() (next []int64, _ error) {
-	if err := s.checkHistory(); err != nil || len(s.world.Versions(topic)) == 0 {
+	if s.hasHudi {
+		if t, err := s.observer().Lake.Load(s.ctx, topic); err != nil || t.State().Version == "" && s.reached == nil {
+			return nil, err
+		}
+	} else if err := s.checkHistory(); err != nil || len(s.world.Versions(topic)) == 0 {
 		return nil, err
 	}
 	in, err := s.observer().Inspect(s.ctx, topic)
@@ -116,6 +120,14 @@ func (s *simulation) checkCommitted() (next []int64, _ error) {
 	}
 	for _, p := range in.Ledger.Partitions {
 		next = append(next, p.Next)
+	}
+	for i, offset := range s.reached {
+		if next[i] < offset {
+			return nil, fmt.Errorf("a commit undid another: partition %d went from offset %d back to %d", i, offset, next[i])
+		}
+	}
+	if s.hasHudi {
+		s.reached = next
 	}
 	rows, err := storedRows(s.ctx, in.Table, simColumns...)
 	if err == nil {

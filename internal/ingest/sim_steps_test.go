@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing/synctest"
 	"time"
@@ -40,6 +41,9 @@ var simSteps = []struct {
 func (s *simulation) step() error {
 	var choices []int
 	for i, step := range simSteps {
+		if s.hasHudi && (step.name == "roll back" || strings.HasPrefix(step.name, "another engine")) {
+			continue // A Hudi table has one writer.
+		}
 		choices = append(choices, slices.Repeat([]int{i}, step.weight)...)
 	}
 	step := simSteps[choices[s.random.IntN(len(choices))]]

@@ -36,6 +36,8 @@ const (
 	simInterval = 5 * time.Second
 	// One seed in so many has several shards.
 	simShardedEvery = 6
+	// The seeds from this one on have a Hudi table.
+	simFirstHudi = 1_000_000_000
 )
 
 type simulation struct {
@@ -48,6 +50,7 @@ type simulation struct {
 	// node is the process that the steps act on. With several shards, peer may hold some of them.
 	node, peer *simNode
 	rolledBack bool
+	reached    []int64 // The offsets that a Hudi table was last seen with.
 	trace      simTrace
 }
 
@@ -64,7 +67,9 @@ func simulate(t *testing.T, seed uint64, connect simConnector) (trace string, er
 			site: &site{memoryLog: newLog(1 + r.IntN(3)), t: t, world: laketest.NewWorld(), settings: ingest.DefaultSettings()},
 			ctx:  t.Context(), random: r, connect: connect,
 		}
-		if seed%simShardedEvery == 0 {
+		if seed >= simFirstHudi {
+			s.settings.Table.Format = ingest.Hudi
+		} else if seed%simShardedEvery == 0 {
 			s.settings.Table.Shards = 2 + r.IntN(2)
 			s.memoryLog = newLog(s.settings.Table.Shards * (1 + r.IntN(2)))
 		}
@@ -91,6 +96,13 @@ func (s *simulation) chooseUpkeep(r *rand.Rand) {
 	}
 	if r.IntN(2) == 0 {
 		s.sortBy("id desc")
+	}
+	if table.Format == ingest.Hudi {
+		// A small size leaves a few rows in a file.
+		table.FormatVersion, table.SortBy, table.Compact.FileSize = 0, nil, 256<<(4*r.IntN(4))
+		if table.PartitionBy != nil {
+			s.partitionBy("_source_partition")
+		}
 	}
 	s.note("%+v, %+v", table.Layout, table.Retain)
 }
@@ -164,7 +176,20 @@ func TestSimulation(t *testing.T) {
 	if testing.Short() {
 		seeds = min(seeds, 22)
 	}
-	for seed := *simFirst; seed < *simFirst+seeds; seed++ {
+	simulateSeeds(t, *simFirst, seeds)
+}
+
+func TestSimulationOfHudi(t *testing.T) {
+	collectRarely(t)
+	seeds := *simSeeds / 8
+	if testing.Short() {
+		seeds = min(seeds, 4)
+	}
+	simulateSeeds(t, simFirstHudi+*simFirst, seeds)
+}
+
+func simulateSeeds(t *testing.T, first, seeds uint64) {
+	for seed := first; seed < first+seeds; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			if trace, err := simulate(t, seed, soundLake); err != nil {

@@ -31,6 +31,7 @@ type site struct {
 	registry   decode.Registry
 	settings   ingest.Settings
 	transforms *transform.Engine
+	hasHudi    bool
 }
 
 func atSite(t *testing.T, partitions int, test func(s *site)) {
@@ -55,10 +56,10 @@ func (s *site) must(err error) {
 }
 
 func (s *site) ingester(hook laketest.Hook, pipelines ...ingest.Settings) *ingest.Ingester {
-	return ingest.New(pipelines, ingest.Deps{
+	return ingest.New(pipelines, s.withHudi(ingest.Deps{
 		Lake: s.world.Lake(hook), Dial: func() (ingest.Source, error) { return s.memoryLog, nil },
 		Registry: s.registry, Transforms: s.transforms, MemoryBytes: 1 << 30, Log: slog.New(slog.DiscardHandler),
-	})
+	}, hook))
 }
 
 // once runs a new process to the end of the topic.
@@ -179,7 +180,7 @@ func (s *site) expectColumns(in *ingest.Ingester, want string) {
 	s.t.Helper()
 	var got []string
 	for _, c := range s.status(in).Columns {
-		if !strings.HasPrefix(c.Name, "_") || strings.HasSuffix(c.Name, "_") {
+		if !strings.HasPrefix(c.Name, "_") && c.Name != "db_shard_source_partition" || strings.HasSuffix(c.Name, "_") {
 			got = append(got, c.Name+" "+c.Type)
 		}
 	}
@@ -209,11 +210,11 @@ func (m message) on(partition int) message {
 	return m
 }
 
-// everyWay feeds messages all at once, one by one, with a commit after each, with a restart after each, and
-// with a compaction after each in a partitioned and sorted table.
+// everyWay feeds messages all at once, one by one, with a commit after each, with a restart after each,
+// with a compaction after each in a partitioned and sorted table, and with a commit or a restart after each in a Hudi table.
 // The table must come out the same, hot and committed.
 func everyWay(t *testing.T, configure func(*ingest.Settings), messages []message, check func(s *site, in *ingest.Ingester)) {
-	for _, way := range []string{"together", "singly", "committing", "restarting", "compacting"} {
+	for _, way := range []string{"together", "singly", "committing", "restarting", "compacting", "copying"} {
 		t.Run(way, func(t *testing.T) {
 			atSite(t, 3, func(s *site) {
 				s.settings.Table.Commit.Interval = unit.Duration(time.Second)
@@ -223,6 +224,9 @@ func everyWay(t *testing.T, configure func(*ingest.Settings), messages []message
 				if way == "compacting" {
 					s.partitionBy("bucket(2, _source_offset)")
 					s.sortBy("_source_offset desc")
+				}
+				if way == "copying" {
+					s.settings.Table.Format = ingest.Hudi
 				}
 				var p *process
 				if way != "together" {
@@ -236,6 +240,11 @@ func everyWay(t *testing.T, configure func(*ingest.Settings), messages []message
 					case "restarting":
 						s.must(p.stop())
 						p = s.start(nil)
+					case "copying":
+						if pass(time.Second); i%3 == 2 {
+							s.must(p.stop())
+							p = s.start(nil)
+						}
 					case "compacting":
 						if s.compact(p); i%2 == 1 {
 							s.must(p.stop())

@@ -121,7 +121,8 @@ func (n *Node) open(ctx context.Context, cfg config.Config, tempDir string, log 
 	n.onClose(always(transforms.Close))
 	deps := ingest.Deps{
 		Transforms:     transforms,
-		Lake:           lake,
+		Lake:           lake.All(slices.ContainsFunc(cfg.Pipelines.WithTables(), ingest.Settings.UsesHudi)),
+		Hudi:           lake.Hudi,
 		MemoryBytes:    shares.Ingest,
 		Indexes:        table.NewIndexPool(filepath.Join(cfg.DataDir, "tmp"), shares.Indexes),
 		QueryTime:      time.Duration(cfg.Query.Timeout),

@@ -208,15 +208,3 @@ func (s *Shard) dropCopied() {
 	s.files = slices.DeleteFunc(s.files, func(g *segment) bool { return g.shift != nil })
 	s.relocateHandovers()
 }
-
-// CopyFiles writes all the files of one copy-on-write table into another, and returns the new ones.
-func CopyFiles(ctx context.Context, from, to lake.Table, schema *arrow.Schema, key []string) ([]lake.File, error) {
-	files := slices.Clone(from.State().Data)
-	err := inParallel(ctx, len(files), func(ctx context.Context, i int) (err error) {
-		old := files[i]
-		files[i], err = to.Copier().WriteCopy(ctx, lake.Copy{Schema: schema, Key: key, Partition: old.Partition, Hidden: old.Hidden},
-			func(add func([]arrow.Array) error) error { return from.Read(ctx, old, schema.Fields(), add) })
-		return err
-	})
-	return files, err
-}

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tarnstream/tarn/internal/lake"
+	"github.com/tarnstream/tarn/internal/lake/hudi"
 	"github.com/tarnstream/tarn/internal/lake/iceberg"
 	"github.com/tarnstream/tarn/internal/lake/store"
 	"github.com/tarnstream/tarn/internal/lake/store/cloud"
@@ -18,10 +20,22 @@ import (
 // Lake is an open lake.
 type Lake struct {
 	*iceberg.Lake
+	// Hudi has the Hudi tables, which are folders of the warehouse and in no catalog. It is nil if the warehouse is no location.
+	Hudi lake.Catalog
 	// ReadDirs hold every path that its tables' Fetch returns.
 	ReadDirs []string
 
+	local bool
 	close func() error
+}
+
+// All returns the tables of both formats. To look for Hudi's in an object store takes requests,
+// and the right to list the warehouse, so there it is done only if some are expected.
+func (l *Lake) All(expectHudi bool) lake.Catalog {
+	if l.Hudi == nil || !l.local && !expectHudi {
+		return l.Lake
+	}
+	return lake.Both{Catalog: l.Lake, Copying: l.Hudi}
 }
 
 // Close drops its connections.
@@ -73,8 +87,12 @@ func Open(ctx context.Context, s Settings, dataDir, guestDir string) (*Lake, err
 	if err != nil {
 		return nil, err
 	}
-	return &Lake{Lake: iceberg.NewIn(c, files, warehouse, namespace), ReadDirs: append(inPlace, cacheDir), close: func() error {
+	l := &Lake{Lake: iceberg.NewIn(c, files, warehouse, namespace), ReadDirs: append(inPlace, cacheDir), close: func() error {
 		files.Close()
 		return c.Close()
-	}}, nil
+	}}
+	if warehouse != "" && checkWarehouse(warehouse) == nil {
+		l.Hudi, l.local = hudi.New(files, warehouse), store.IsLocal(warehouse)
+	}
+	return l, nil
 }
