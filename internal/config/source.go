@@ -8,20 +8,25 @@ import (
 	"github.com/tarnstream/tarn/internal/ingest"
 	"github.com/tarnstream/tarn/internal/source"
 	"github.com/tarnstream/tarn/internal/source/pull"
+	"github.com/tarnstream/tarn/internal/source/sql"
 )
 
 // Source is a pipeline's `source` section. It has exactly one of the kinds.
 type Source struct {
 	Kafka source.Subscription `yaml:"kafka"`
+	SQL   *sql.Settings       `yaml:"sql"`
 }
 
 // sourceDefaults returns what the sections of the kinds start from.
 func sourceDefaults() []any {
-	return []any{}
+	return []any{sql.DefaultSettings()}
 }
 
 // pulled describes each kind that is set, other than Kafka. node/sources.go opens them.
 func (s Source) pulled() (all []ingest.PulledSettings) {
+	if s.SQL != nil {
+		all = append(all, ingest.PulledSettings{Kind: "sql", Summary: s.SQL.Summary(), Start: s.SQL.Start})
+	}
 	return all
 }
 

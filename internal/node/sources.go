@@ -10,6 +10,7 @@ import (
 	"github.com/tarnstream/tarn/internal/forward"
 	"github.com/tarnstream/tarn/internal/source/kafka"
 	"github.com/tarnstream/tarn/internal/source/pull"
+	"github.com/tarnstream/tarn/internal/source/sql"
 )
 
 // sources opens the pipelines' sources.
@@ -21,6 +22,8 @@ type sources struct {
 // openKind has a case for each kind in config.Source but Kafka.
 func (s sources) openKind(from config.Source, role pull.Role) (pull.Stream, error) {
 	switch {
+	case from.SQL != nil:
+		return sql.Open(*from.SQL)
 	}
 	return nil, fmt.Errorf("pipeline %s has no source with cursors", role.Pipeline)
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 )
 
+const serverTime = "2006-01-02 15:04:05.999999"
+
 var (
 	plainNumber = regexp.MustCompile(`^-?\d+(\.\d+)?$`)
 	wholeNumber = regexp.MustCompile(`^-?\d+$`)
@@ -36,7 +38,7 @@ func serverLiteral(c column, text string) ([]byte, error) {
 		if !ok {
 			return nil, errors.New("it is not a date or a time such as 2026-01-31 09:00:00")
 		}
-		text = at.Format("2006-01-02 15:04:05.999999")
+		text = at.Format(serverTime)
 	}
 	return []byte(text), nil
 }

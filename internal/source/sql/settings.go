@@ -64,11 +64,9 @@ func (s Settings) Validate() error {
 		return errors.New("a query needs a topic, which names its rows and their table")
 	case s.PollInterval <= 0 || s.Timeout <= 0:
 		return errors.New("poll_interval and timeout must be more than 0")
-	case !s.Start.Earliest() && !s.Start.Latest():
-		return errors.New("start must be earliest or latest; to begin at a time, set start_after to a value of the column")
-	case s.Start.Latest() && s.StartAfter != "":
+	case !s.Start.Earliest() && s.StartAfter != "":
 		return errors.New("set either start or start_after")
-	case s.Column == "" && (s.Delay != 0 || s.SkipNulls || s.StartAfter != "" || s.Start.Latest()):
+	case s.Column == "" && (s.Delay != 0 || s.SkipNulls || s.StartAfter != "" || !s.Start.Earliest()):
 		return errors.New("delay, skip_nulls, start and start_after are for polling; set column to an increasing column, or leave them out")
 	}
 	_, err := s.database()
@@ -81,6 +79,18 @@ func (s Settings) TopicName() string {
 		return cmp.Or(s.Topic, parts[len(parts)-1])
 	}
 	return s.Topic
+}
+
+// Summary says what is read, without any secret.
+func (s Settings) Summary() string {
+	what := "table " + s.Table
+	if s.Table == "" {
+		what = "query " + s.Topic
+	}
+	if s.Column == "" {
+		return what + ", read once"
+	}
+	return what + ", polled on " + s.Column
 }
 
 // query returns the query, fit to stand in brackets.

@@ -58,7 +58,7 @@ func (s *Stream) Topics(context.Context) ([]source.Topic, error) {
 
 // Open implements pull.Stream. The reader connects when it is first asked for rows.
 func (s *Stream) Open(_ context.Context, _ source.Topic, _ int32, cursor string, start source.Start) (_ pull.Reader, err error) {
-	r := &reader{Stream: s, latest: start.Latest(), woken: make(chan struct{}, 1)}
+	r := &reader{Stream: s, start: start, woken: make(chan struct{}, 1)}
 	if cursor != "" {
 		if r.at, err = parseCursor(cursor, s.origin); err != nil {
 			return nil, err
@@ -82,9 +82,9 @@ type reader struct {
 	silence *time.Timer
 	woken   chan struct{}
 
-	conn   session
-	latest bool
-	at     *place // Nil until the start is known.
+	conn  session
+	start source.Start
+	at    *place // Nil until the start is known.
 	// stored is a copy of at from the end of the last batch.
 	stored *place
 	scan   *scan
@@ -180,7 +180,7 @@ func (r *reader) startScan() error {
 		return err
 	}
 	if r.at == nil {
-		if r.at, err = r.start(p); err != nil {
+		if r.at, err = r.startPlace(p); err != nil {
 			return err
 		}
 	}
@@ -223,19 +223,26 @@ func (r *reader) begin() (_ *plan, err error) {
 	return r.plan(r.ctx, r.conn)
 }
 
-// start returns the place that the empty cursor stands for.
-func (r *reader) start(p *plan) (_ *place, err error) {
+// startPlace returns the place that the empty cursor stands for.
+func (r *reader) startPlace(p *plan) (_ *place, err error) {
 	at := &place{by: p.byNames(), past: true}
 	switch after := r.settings.StartAfter; {
+	case r.start.Earliest() && after == "":
 	case !p.polled():
-	case after != "":
+		return nil, failure.Fatalf("a one-time read cannot start at %s; start at earliest", r.start)
+	case r.start.Latest():
+		at.value, err = p.top(r.ctx, r.conn)
+	case !r.start.Earliest():
+		if p.columns[p.by[0]].order != byTime {
+			return nil, failure.Fatalf("only a server's column of dates or timestamps can start at a time; set source.sql.start_after to a value of %q", r.settings.Column)
+		}
+		at.value, at.past = tupleOf([]byte(r.start.Time(time.Now()).UTC().Format(serverTime))), false
+	default:
 		cell, err := r.db.literal(p.columns[p.by[0]], after)
 		if err != nil {
 			return nil, failure.Fatalf("%q cannot be a value of the column %q: %w; correct source.sql.start_after", after, r.settings.Column, err)
 		}
 		at.value = tupleOf(cell)
-	case r.latest:
-		at.value, err = p.top(r.ctx, r.conn)
 	}
 	return at, err
 }

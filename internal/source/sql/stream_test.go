@@ -358,6 +358,11 @@ func TestStartAfter(t *testing.T) {
 	s.refused("start_after", "not a number")
 	s.StartAfter = "10"
 	s.expect("c")
+
+	s.stop()
+	s.cursor, s.StartAfter = "", ""
+	s.must(s.Start.UnmarshalText([]byte("36h")))
+	s.refused("start at a time", "start_after")
 }
 
 func TestOddNames(t *testing.T) {
