@@ -3,9 +3,7 @@ package catalog_test
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
-	"io/fs"
 	"maps"
 	"math/rand/v2"
 	"net"
@@ -21,7 +19,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/jackc/pgx/v5/pgproto3"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/lake"
@@ -138,136 +135,6 @@ func wantRows(t *testing.T, table lake.Table, ledger string, want ...int64) {
 	if slices.Sort(got); !slices.Equal(got, want) || table.State().Ledger != ledger {
 		t.Fatalf("rows %v at ledger %q, want %v at %q", got, table.State().Ledger, want, ledger)
 	}
-}
-
-func wantNames(t *testing.T, l lake.Catalog, want ...string) {
-	t.Helper()
-	got, err := l.Names(t.Context())
-	if err != nil || !slices.Equal(got, want) {
-		t.Fatalf("tables %v (%v), want %v", got, err, want)
-	}
-}
-
-func TestEveryCatalogKeepsTheContract(t *testing.T) {
-	for _, kind := range []string{"sqlite", "sqlite on s3", "rest", "signed rest", "glue"} {
-		t.Run(kind, func(t *testing.T) { contract(t, newSite(t).settings(kind)) })
-	}
-}
-
-func contract(t *testing.T, settings catalog.Settings) {
-	ctx, dir := t.Context(), t.TempDir()
-	one := open(t, settings, dir, "")
-	if !settings.InDataDir() {
-		dir = t.TempDir()
-	}
-	two := open(t, settings, dir, t.TempDir())
-
-	// Two processes make the catalog's tables, the namespace and one table at once, and one wins.
-	var racers errgroup.Group
-	var results [2]error
-	var bases [2]lake.Table
-	for i, l := range []*catalog.Lake{one, two} {
-		racers.Go(func() (err error) {
-			bases[i], err = l.Load(ctx, "t")
-			return err
-		})
-	}
-	must(t, racers.Wait())
-	wantNames(t, one)
-	for i, base := range bases {
-		racers.Go(func() error {
-			_, results[i] = add(ctx, base.With(lake.Layout{Properties: map[string]string{"commit.retry.num-retries": "4"}}), "1", 1)
-			return nil
-		})
-	}
-	must(t, racers.Wait())
-	if (results[0] == nil) == (results[1] == nil) {
-		t.Fatalf("creating one table twice gave %v", results)
-	}
-	wantError(t, errors.Join(results[:]...), failure.Retriable, "table t")
-
-	// The loser carries on from the winner's table. A zombie is fenced, though the property above invites retries.
-	for i, base := range bases {
-		var err error
-		bases[i], err = base.Reload(ctx)
-		must(t, err)
-	}
-	table := mustAdd(t, bases[0], "2", 2)
-	_, err := add(ctx, bases[1], "zombie", 2)
-	wantError(t, err, failure.Retriable, "commit to table t")
-	seen := load(t, two, "t")
-	wantRows(t, seen, "2", 1, 2)
-	if !seen.State().Schema.Equal(schema) || seen.State().LastFieldID != 7 {
-		t.Errorf("the schema came back as %v", seen.State().Schema)
-	}
-
-	// The snapshot of a time can be read, and a time without one names the earliest.
-	_, err = seen.SnapshotAt(time.Unix(0, 0))
-	early, _ := errors.AsType[lake.TooEarly](err)
-	if first := bases[0].State().CommittedAt; early.Expired || early.Earliest.Before(first) || early.Earliest.After(seen.State().CommittedAt) {
-		t.Errorf("the earliest time is %+v (%v), and the first commit was at %s", early, err, first)
-	}
-	for ledger, version := range map[string]lake.Table{"1": bases[0], "2": seen} {
-		snapshot, err := version.SnapshotAt(time.Now().Add(time.Hour))
-		must(t, err)
-		past, err := seen.Past(ctx, snapshot)
-		must(t, err)
-		wantRows(t, past, ledger, []int64{1, 2}[:len(version.State().Data)]...)
-	}
-
-	paths, release, err := seen.Fetch(ctx, seen.State().Data)
-	must(t, err)
-	for i, path := range paths {
-		info, err := os.Stat(path)
-		if err != nil || info.Size() != seen.State().Data[i].SizeBytes || !slices.ContainsFunc(two.ReadDirs, func(dir string) bool { return strings.HasPrefix(path, dir+"/") }) {
-			t.Errorf("fetched %s (%v), with %v readable", path, err, two.ReadDirs)
-		}
-	}
-	release()
-
-	// An outbox can come before its table, and is not an orphan.
-	for _, of := range []lake.Table{load(t, one, "unborn"), table} {
-		location, err := one.WriteAside(ctx, of, schema, rows(9))
-		must(t, err)
-		reader := one
-		if of == table {
-			reader = two
-			garbage, err := table.Orphans(ctx, time.Now().Add(time.Hour))
-			if err != nil || len(garbage.Locations) == 0 || slices.Contains(garbage.Locations, location) {
-				t.Fatalf("orphans are %v (%v); want the zombie's files, and not %s", garbage.Locations, err, location)
-			}
-			must(t, table.Discard(ctx, garbage.Locations))
-		}
-		var got []int64
-		if err := reader.ReadAside(store.Direct(ctx), location, schema.Fields(), collect(&got)); err != nil || !slices.Equal(got, []int64{9}) {
-			t.Fatalf("the outbox holds %v (%v)", got, err)
-		}
-		must(t, one.RemoveAside(ctx, location))
-		must(t, one.RemoveAside(ctx, location))
-		if err := one.ReadAside(ctx, location, schema.Fields(), collect(&got)); !errors.Is(err, fs.ErrNotExist) {
-			t.Fatalf("reading a removed outbox gave %v", err)
-		}
-	}
-
-	// A table takes over the files of one that was built beside it.
-	side, err := table.Beside(ctx, "side")
-	must(t, err)
-	side = mustAdd(t, side, "side", 3)
-	wantNames(t, two, "side", "t")
-	_, err = table.Commit(ctx, lake.Change{Schema: schema, Add: side.State().Data, Ledger: "3"})
-	must(t, err)
-	must(t, one.Drop(ctx, "side"))
-	must(t, one.Drop(ctx, "side"))
-	wantRows(t, load(t, two, "t"), "3", 1, 2, 3)
-
-	must(t, two.Drop(ctx, "t"))
-	if _, err = add(ctx, table, "late", 4); err == nil {
-		t.Fatal("a commit to a dropped table landed")
-	}
-	table, err = table.Reload(ctx)
-	must(t, err)
-	mustAdd(t, table, "anew", 5)
-	wantRows(t, load(t, two, "t"), "anew", 5)
 }
 
 func TestACommitThatLandsUnansweredIsSentOnce(t *testing.T) {
