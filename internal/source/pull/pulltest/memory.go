@@ -3,6 +3,7 @@ package pulltest
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -47,6 +48,14 @@ func (m *Memory) Add(partition int32, values ...string) {
 	for _, value := range values {
 		m.logs[partition] = append(m.logs[partition], record.Message{TimestampMs: time.Now().UnixMilli(), Value: []byte(value)})
 	}
+}
+
+// Reorder shuffles the records after a partition's first few, as a queue does with those that were not committed.
+func (m *Memory) Reorder(partition int32, after int, r *rand.Rand) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	rest := m.logs[partition][after:]
+	r.Shuffle(len(rest), func(i, j int) { rest[i].Value, rest[j].Value = rest[j].Value, rest[i].Value })
 }
 
 // Fail makes every call return err, until it is called with nil.
