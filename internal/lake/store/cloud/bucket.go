@@ -10,6 +10,7 @@ import (
 	"os"
 	"sync"
 
+	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"gocloud.dev/blob"
 
 	"github.com/tarnstream/tarn/internal/failure"
@@ -32,6 +33,7 @@ type bucket struct {
 	copy func(ctx context.Context, from, to string) error
 	// answer finds the server's reply in an error.
 	answer func(error) answer
+	s3     *s3.Client // Nil for another kind.
 }
 
 // uploader reads from the file as it sends, where the library's writers would hold megabytes for each upload.
@@ -88,7 +90,7 @@ func (s *Store) do(ctx context.Context, verb, location string, call func(b *buck
 	if err != nil {
 		return failure.Fatalf("store: %s %s: %w", verb, location, err)
 	}
-	about := "store: " + verb + " " + location
+	about, keys := "store: "+verb+" "+location, s.hints.key+"."+string(r.kind)
 	var grant *Grant
 	var refused *bucket
 	for {
@@ -109,15 +111,15 @@ func (s *Store) do(ctx context.Context, verb, location string, call func(b *buck
 		case a.noFile && verb != "write" && verb != "list":
 			return &fs.PathError{Op: verb, Path: location, Err: fs.ErrNotExist}
 		case a.status < http.StatusMultipleChoices:
-			return secure.TransportError(about, "catalog."+string(r.kind), err)
+			return secure.TransportError(about, keys, err)
 		case a.transient || secure.IsOutage(a.status) || a.status == http.StatusConflict:
 			return failure.Retriablef("%s: it answered %s", about, a)
 		case a.status == http.StatusNotFound:
-			return failure.Fatalf("%s: bucket %s does not exist (%s); create it, or check catalog.warehouse and catalog.%s.endpoint", about, r.name, a, r.kind)
+			return failure.Fatalf("%s: bucket %s does not exist (%s); create it, or check %s.%s and %s.endpoint", about, r.name, a, s.hints.key, s.hints.place, keys)
 		case a.status < http.StatusBadRequest:
-			return failure.Fatalf("%s: it answered %s; check the region and endpoint in catalog.%s", about, a, r.kind)
+			return failure.Fatalf("%s: it answered %s; check the region and endpoint in %s", about, a, keys)
 		case refused != nil:
-			return failure.Fatalf("%s: it answered %s; check catalog.%s, and that the credentials may read, write, list and delete there", about, a, r.kind)
+			return failure.Fatalf("%s: it answered %s; check %s, and that the credentials may %s there", about, a, keys, s.hints.rights)
 		}
 		refused = b
 	}

@@ -28,7 +28,7 @@ func (s *Store) openGCS(ctx context.Context, r root, settings GCS) (*bucket, err
 	if !settings.Anonymous || settings.token != "" {
 		tokens, err := settings.tokens(ctx)
 		if err != nil {
-			return nil, failure.Fatalf("no Google credentials could be read: %w; set catalog.gcs.credentials_file to a service account's key", err)
+			return nil, failure.Fatalf("no Google credentials could be read: %w; set %s.gcs.credentials_file to a service account's key", err, s.hints.key)
 		}
 		signed = &http.Client{Transport: &oauth2.Transport{Source: tokens, Base: s.client.Transport}, CheckRedirect: s.client.CheckRedirect}
 	}

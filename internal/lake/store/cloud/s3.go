@@ -30,7 +30,7 @@ const (
 )
 
 func (s *Store) openS3(ctx context.Context, r root, settings S3) (*bucket, error) {
-	config, err := settings.Load(ctx, "catalog.s3", s.timeout)
+	config, err := settings.Load(ctx, s.hints.key+".s3", s.timeout)
 	if err != nil {
 		return nil, err
 	}
@@ -62,6 +62,7 @@ func (s *Store) openS3(ctx context.Context, r root, settings S3) (*bucket, error
 		_, err := client.CopyObject(ctx, &s3.CopyObjectInput{Bucket: &r.name, Key: &to, CopySource: &source})
 		return err
 	}
+	b.s3 = client
 	return b, err
 }
 
@@ -70,7 +71,7 @@ func s3Answer(err error) answer {
 	return answer{
 		status: status, code: code,
 		transient: code == "RequestTimeout" || code == "BadDigest" || code == "IncompleteBody" || code == "NoSuchUpload",
-		noFile:    status == http.StatusNotFound && (code == "NoSuchKey" || code == "NotFound"),
+		noFile:    status == http.StatusNotFound && (code == "NoSuchKey" || code == "NoSuchVersion" || code == "NotFound"),
 	}
 }
 

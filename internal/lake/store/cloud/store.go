@@ -37,6 +37,7 @@ type Store struct {
 // shared is what all tables' stores have in common.
 type shared struct {
 	settings         Settings
+	hints            hints
 	timeout          time.Duration
 	partBytes        int64
 	client, s3Client *http.Client
@@ -48,6 +49,9 @@ type shared struct {
 	uploads, downloads chan struct{}
 }
 
+// hints are what errors tell a person to check: the settings' key, the one below it that names the bucket, and the rights needed.
+type hints struct{ key, place, rights string }
+
 // New returns a store, without asking any server. One that is silent for as long
 // as timeout counts as down. Fetch copies no local file from the folders inPlace.
 func New(settings Settings, timeout time.Duration, cache *Cache, inPlace []string) (*Store, error) {
@@ -57,6 +61,7 @@ func New(settings Settings, timeout time.Duration, cache *Cache, inPlace []strin
 	client, err := secure.TLS{}.PatientClient(timeout)
 	s := &Store{shared: &shared{
 		settings: settings, timeout: timeout, partBytes: defaultPartBytes, client: client, s3Client: s3Client,
+		hints: hints{"catalog", "warehouse", "read, write, list and delete"},
 		cache: cache, local: store.Local{Disk: store.OS{}}, inPlace: inPlace,
 		uploads: make(chan struct{}, transfersAtOnce), downloads: make(chan struct{}, transfersAtOnce),
 	}}
@@ -147,23 +152,40 @@ func (s *Store) List(ctx context.Context, folder string) iter.Seq2[store.Object,
 	if store.IsLocal(folder) {
 		return s.local.List(ctx, folder)
 	}
-	folder = strings.TrimSuffix(folder, "/") + "/"
-	r, prefix, _ := parse(folder) // do reports it.
 	return func(yield func(store.Object, error) bool) {
+		for o, err := range s.list(ctx, strings.TrimSuffix(folder, "/")+"/") {
+			if !yield(o.Object, err) {
+				return
+			}
+		}
+	}
+}
+
+// Listed is a file as its store describes it.
+type Listed struct {
+	store.Object
+	SizeBytes int64
+	MD5       []byte // Nil if the store has none.
+}
+
+// list yields the files whose locations begin with start.
+func (s *Store) list(ctx context.Context, start string) iter.Seq2[Listed, error] {
+	r, prefix, _ := parse(start) // do reports it.
+	return func(yield func(Listed, error) bool) {
 		for token := blob.FirstPageToken; len(token) > 0; {
 			var page []*blob.ListObject
 			from := token
-			err := s.do(ctx, "list", folder, func(b *bucket, _ string) (err error) {
+			err := s.do(ctx, "list", start, func(b *bucket, _ string) (err error) {
 				page, token, err = b.list(ctx, from, listPageFiles, &blob.ListOptions{Prefix: prefix})
 				return err
 			})
 			if err != nil {
-				yield(store.Object{}, err)
+				yield(Listed{}, err)
 				return
 			}
 			for _, o := range page {
 				isFolder := strings.HasSuffix(o.Key, "/") || r.kind == kindAzure && o.Size == 0
-				if !isFolder && !yield(store.Object{Location: folder + strings.TrimPrefix(o.Key, prefix), Modified: o.ModTime}, nil) {
+				if !isFolder && !yield(Listed{store.Object{Location: start + strings.TrimPrefix(o.Key, prefix), Modified: o.ModTime}, o.Size, o.MD5}, nil) {
 					return
 				}
 			}
