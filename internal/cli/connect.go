@@ -95,7 +95,8 @@ func (g *globals) recall(cfg *config.Config) error {
 	if err != nil {
 		return err
 	}
-	whole := len(cfg.Pipelines) == 0 && len(last.Topics) > 0
+	unset := len(cfg.Pipelines) == 0
+	whole := unset && len(last.Topics) > 0
 	if len(last.Brokers) > 0 && (whole || len(cfg.Kafka.Brokers) == 0) {
 		cfg.Kafka.Brokers = last.Brokers
 	}
@@ -108,6 +109,11 @@ func (g *globals) recall(cfg *config.Config) error {
 			return fmt.Errorf("the flags that tarn run left in %s: %w", cfg.DataDir, err)
 		}
 		cfg.Pipelines = config.Pipelines{{Settings: pipeline}}
+	}
+	if unset {
+		for _, given := range last.Files {
+			cfg.Pipelines = append(cfg.Pipelines, filesPipeline(given, true))
+		}
 	}
 	return g.override(cfg)
 }

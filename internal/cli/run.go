@@ -17,10 +17,10 @@ import (
 const insecureUsage = "listen beyond loopback without users, so that whoever reaches the node is an admin"
 
 type runFlags struct {
-	topics         []string
-	listen, start  string
-	timeout        timeoutFlag
-	once, insecure bool
+	topics, files        []string
+	listen, start, table string
+	timeout              timeoutFlag
+	once, insecure       bool
 }
 
 func newRunCommand(g *globals) *cobra.Command {
@@ -29,12 +29,18 @@ func newRunCommand(g *globals) *cobra.Command {
 		Use:   "run",
 		Short: "Ingest topics into tables, forward them, and serve queries",
 		Long: `Ingest topics into tables, forward them, and serve queries, until SIGTERM or Ctrl-C commits and stops.
-Pipelines come from the configuration file, or --topic makes one named "main".`,
+Pipelines come from the configuration file, or --topic makes one named "main", or --files one named after its table.`,
 		Example: `  tarn run -c tarn.yaml
   tarn run --brokers localhost:9092 --registry http://localhost:8081 --topic 'shop.public.*'
+  tarn run --files 'orders/*.csv' --once
   tarn run --once --timeout 30m`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(f.files) > 0 { // A shell has expanded the glob.
+				return nil
+			}
+			return cobra.NoArgs(cmd, args)
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
 			cfg, err := g.load(cmd)
 			if err != nil {
 				return err
@@ -45,10 +51,19 @@ Pipelines come from the configuration file, or --topic makes one named "main".`,
 			if f.timeout.Duration > 0 && !f.once {
 				return usageError(errors.New("--timeout bounds a run with --once; add that, or remove --timeout"))
 			}
-			if err := f.apply(&cfg, g.configPath); err != nil {
+			given := node.Flags{Brokers: g.brokers, Registry: g.registry, Topics: f.topics, Start: f.start}
+			log := cfg.Log.Logger(cmd.ErrOrStderr())
+			if given.Files, err = fileFlags(append(f.files, args...), f.table, cfg.DataDir, log); err != nil {
 				return usageError(err)
 			}
-			given := node.Flags{Brokers: g.brokers, Registry: g.registry, Topics: f.topics, Start: f.start}
+			if err := f.apply(&cfg, g.configPath, given.Files); err != nil {
+				return usageError(err)
+			}
+			if len(given.Files) > 0 && f.once {
+				if err := checkMatches(cmd.Context(), *cfg.Pipelines[0].From.Files, cfg.DataDir, log); err != nil {
+					return err
+				}
+			}
 			if f.once {
 				return runOnce(cmd, cfg, given, &f.timeout)
 			}
@@ -57,6 +72,8 @@ Pipelines come from the configuration file, or --topic makes one named "main".`,
 	}
 	flags := cmd.Flags()
 	flags.StringSliceVar(&f.topics, "topic", nil, "topic `name` or quoted glob; may be repeated")
+	flags.StringArrayVar(&f.files, "files", nil, "file, folder or `glob` to read into one table; may be repeated")
+	flags.StringVar(&f.table, "table", "", "`name` of the table of --files (default: after the file, or the glob's stem or folder)")
 	flags.StringVar(&f.start, "start", "", "`where` new tables of --topic begin: earliest (default), latest, a time, how long ago, or a Hudi checkpoint")
 	flags.StringVar(&f.listen, "listen", "", "HTTP address, as `HOST:PORT` (default "+config.DefaultListen+")")
 	flags.BoolVar(&f.insecure, "insecure", false, insecureUsage)
@@ -66,7 +83,7 @@ Pipelines come from the configuration file, or --topic makes one named "main".`,
 }
 
 // apply lays the flags over the file's settings.
-func (f runFlags) apply(cfg *config.Config, configPath string) error {
+func (f runFlags) apply(cfg *config.Config, configPath string, files []node.FileFlags) error {
 	cfg.Insecure = cfg.Insecure || f.insecure
 	if f.listen != "" {
 		cfg.HTTP.Listen = f.listen
@@ -77,6 +94,14 @@ func (f runFlags) apply(cfg *config.Config, configPath string) error {
 	switch {
 	case len(f.topics) == 0 && f.start != "":
 		return errors.New("--start goes with --topic; for a pipeline in the file, set source.kafka.start")
+	case len(files) == 0 && f.table != "":
+		return errors.New("--table goes with --files; for a pipeline in the file, set table.name")
+	case len(files) > 0 && len(f.topics) > 0:
+		return errors.New("--files and --topic each make a pipeline; to run both at once, list them in a configuration file")
+	case len(files) > 0 && len(cfg.Pipelines) > 0:
+		return fmt.Errorf("--files makes a pipeline, but %s has its own; add one there with source.files, or pass -c /dev/null to leave the file out", configPath)
+	case len(files) > 0:
+		cfg.Pipelines = config.Pipelines{filesPipeline(files[0], f.once)}
 	case len(f.topics) > 0 && len(cfg.Pipelines) > 0:
 		return fmt.Errorf("--topic makes a pipeline, but %s has its own; add the topic there, or pass -c /dev/null to leave the file out", configPath)
 	case len(f.topics) > 0:

@@ -153,7 +153,7 @@ func (c Config) Validate() error {
 // CheckRunnable checks what only ingesting needs, and flags may still supply.
 func (c Config) CheckRunnable() error {
 	if len(c.Pipelines) == 0 {
-		return errors.New("there are no pipelines; list them under pipelines in the configuration file, or pass --brokers and --topic to tarn run")
+		return errors.New("there are no pipelines; list them under pipelines in the configuration file, or pass --brokers and --topic to tarn run, or --files")
 	}
 	if len(c.Kafka.Brokers) == 0 && c.UsesKafka() {
 		return errors.New("no Kafka brokers are set; set kafka.brokers, or pass --brokers to tarn run")

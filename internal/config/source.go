@@ -7,6 +7,8 @@ import (
 
 	"github.com/tarnstream/tarn/internal/ingest"
 	"github.com/tarnstream/tarn/internal/source"
+	"github.com/tarnstream/tarn/internal/source/events"
+	"github.com/tarnstream/tarn/internal/source/files"
 	"github.com/tarnstream/tarn/internal/source/pull"
 	"github.com/tarnstream/tarn/internal/source/sql"
 )
@@ -15,17 +17,26 @@ import (
 type Source struct {
 	Kafka source.Subscription `yaml:"kafka"`
 	SQL   *sql.Settings       `yaml:"sql"`
+
+	Files         *files.Settings  `yaml:"files"`
+	StorageEvents *events.Settings `yaml:"storage_events"`
 }
 
 // sourceDefaults returns what the sections of the kinds start from.
 func sourceDefaults() []any {
-	return []any{sql.DefaultSettings()}
+	return []any{files.DefaultSettings(), events.DefaultSettings(), sql.DefaultSettings()}
 }
 
 // pulled describes each kind that is set, other than Kafka. node/sources.go opens them.
 func (s Source) pulled() (all []ingest.PulledSettings) {
 	if s.SQL != nil {
 		all = append(all, ingest.PulledSettings{Kind: "sql", Summary: s.SQL.Summary(), Start: s.SQL.Start})
+	}
+	if s.Files != nil {
+		all = append(all, ingest.PulledSettings{Kind: "files", Summary: s.Files.Summary(), Start: s.Files.Start})
+	}
+	if s.StorageEvents != nil {
+		all = append(all, ingest.PulledSettings{Kind: "storage_events", Summary: string(s.StorageEvents.Queue), Consumes: true})
 	}
 	return all
 }

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/tarnstream/tarn/internal/registry"
 )
@@ -22,6 +23,30 @@ type Flags struct {
 	Registry registry.URLs `json:"registry,omitempty"`
 	Topics   []string      `json:"topics,omitempty"`
 	Start    string        `json:"start,omitempty"`
+	Files    []FileFlags   `json:"files,omitempty"`
+}
+
+// FileFlags is a table that --files has fed, and the absolute paths that it was given.
+type FileFlags struct {
+	Table string   `json:"table"`
+	Paths []string `json:"paths"`
+}
+
+// after adds what is still of use in an earlier run's flags. Files are loaded a table at a time, beside what is there.
+func (f Flags) after(last Flags) Flags {
+	if len(f.Files) > 0 && len(f.Topics) == 0 && len(last.Topics) > 0 {
+		f.Brokers, f.Registry, f.Topics, f.Start = last.Brokers, last.Registry, last.Topics, last.Start
+	}
+	given := f.Files
+	f.Files = last.Files
+	for _, g := range given {
+		at := slices.IndexFunc(f.Files, func(earlier FileFlags) bool { return earlier.Table == g.Table })
+		if at < 0 {
+			at, f.Files = len(f.Files), append(f.Files, FileFlags{Table: g.Table})
+		}
+		f.Files[at].Paths = slices.Compact(slices.Sorted(slices.Values(append(f.Files[at].Paths, g.Paths...))))
+	}
+	return f
 }
 
 type savedFlags struct {
@@ -32,7 +57,11 @@ type savedFlags struct {
 // Remember replaces the flags of a started node's data directory. It leaves credentials out.
 func (n *Node) Remember(flags Flags) error {
 	path := filepath.Join(n.held.dir, flagsFile)
-	if len(flags.Brokers)+len(flags.Registry)+len(flags.Topics) == 0 {
+	if len(flags.Topics)+len(flags.Files) > 0 {
+		last, _ := Recall(n.held.dir) // A file that cannot be read is replaced.
+		flags = flags.after(last)
+	}
+	if len(flags.Brokers)+len(flags.Registry)+len(flags.Topics)+len(flags.Files) == 0 {
 		if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

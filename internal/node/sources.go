@@ -8,6 +8,8 @@ import (
 
 	"github.com/tarnstream/tarn/internal/config"
 	"github.com/tarnstream/tarn/internal/forward"
+	"github.com/tarnstream/tarn/internal/source/events"
+	"github.com/tarnstream/tarn/internal/source/files"
 	"github.com/tarnstream/tarn/internal/source/kafka"
 	"github.com/tarnstream/tarn/internal/source/pull"
 	"github.com/tarnstream/tarn/internal/source/sql"
@@ -24,6 +26,10 @@ func (s sources) openKind(from config.Source, role pull.Role) (pull.Stream, erro
 	switch {
 	case from.SQL != nil:
 		return sql.Open(*from.SQL)
+	case from.Files != nil:
+		return files.Open(*from.Files, s.cfg.DataDir, s.log.With("pipeline", role.Pipeline))
+	case from.StorageEvents != nil:
+		return events.Open(*from.StorageEvents, s.cfg.DataDir, s.log.With("pipeline", role.Pipeline))
 	}
 	return nil, fmt.Errorf("pipeline %s has no source with cursors", role.Pipeline)
 }
