@@ -24,7 +24,7 @@ func (d *Decoder) identifyRow(m *record.Message) (*declared, error) {
 	for _, h := range m.Headers {
 		switch h.Key {
 		case typed.RefusedHeader:
-			return nil, failure.Poisonf("%.1000s", bytes.ToValidUTF8(h.Value, []byte("\uFFFD")))
+			return nil, typed.Refusal(m)
 		case typed.ColumnsHeader:
 			if d.rows.last == nil || !bytes.Equal(h.Value, d.rows.lastHeader) {
 				d.rows.last, d.rows.lastHeader = d.rowPlan(h.Value), append(d.rows.lastHeader[:0], h.Value...)

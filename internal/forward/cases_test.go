@@ -10,12 +10,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tarnstream/tarn/internal/decode/typed"
 	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/forward"
 	"github.com/tarnstream/tarn/internal/pipeline"
 	"github.com/tarnstream/tarn/internal/record"
 	"github.com/tarnstream/tarn/internal/sink"
 	"github.com/tarnstream/tarn/internal/source"
+	"github.com/tarnstream/tarn/internal/source/rows"
 )
 
 func (s *site) takers() (names []string) {
@@ -461,5 +463,30 @@ func TestANewPartitionIsReadFromItsStart(t *testing.T) {
 		s.produce(1, "a")
 		pass(3 * time.Second)
 		s.expect("a")
+	})
+}
+
+func TestWhatASourceCouldNotReadReachesNoSink(t *testing.T) {
+	atSite(t, 1, func(s *site) {
+		s.produce(0, "a", "1,2,3", "b")
+		s.log[0][1].Headers = rows.Refused(nil, errors.New("a.csv, line 3: too wide")).Headers
+		s.must(s.once())
+		s.expect("a", "b")
+		if l := s.letters[place{0, 1}]; string(l.Value) != "1,2,3" || l.Cause.Error() != "a.csv, line 3: too wide" {
+			s.t.Errorf("%+v", s.letters)
+		}
+	})
+}
+
+func TestARenderedRowLosesTheHeadersOfItsOldValue(t *testing.T) {
+	atSite(t, 1, func(s *site) {
+		s.settings.OnError.Poison = pipeline.Continue
+		s.render = func(context.Context, []record.Message) ([][]byte, error) { return [][]byte{[]byte("huge")}, nil }
+		s.produce(0, "a")
+		s.log[0][0].Headers = []record.Header{{Key: typed.ColumnsHeader}, {Key: typed.SpellingHeader, Value: []byte(`{"pay":"9,5"}`)}, {Key: "other"}}
+		s.must(s.once())
+		if sent := s.letters[place{0, 0}].Headers; len(sent) != 1 || sent[0].Key != "other" {
+			s.t.Errorf("the sink was offered the headers %q", sent)
+		}
 	})
 }

@@ -58,7 +58,7 @@ type Cursored interface {
 
 // Topic is how one topic's messages become events.
 type Topic struct {
-	// Policy is for the messages that a Renderer refuses.
+	// Policy is for the messages that a Renderer refuses, or that their source could not read.
 	pipeline.Policy
 	// NewRenderer is nil if messages go out as they are.
 	NewRenderer func(partition int32) Renderer

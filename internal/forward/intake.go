@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tarnstream/tarn/internal/decode/typed"
 	"github.com/tarnstream/tarn/internal/pipeline"
 	"github.com/tarnstream/tarn/internal/record"
 	"github.com/tarnstream/tarn/internal/source"
@@ -64,6 +65,13 @@ func (in *intake) Decoder(partition int32) func(context.Context, []record.Messag
 		if render == nil {
 			sizeBytes := 0
 			for i := range msgs {
+				if err := typed.Refusal(&msgs[i]); err != nil {
+					if i == 0 {
+						return p, 0, err
+					}
+					msgs = msgs[:i]
+					break
+				}
 				sizeBytes += len(msgs[i].Key) + len(msgs[i].Value)
 			}
 			p.bytes, p.events = slices.Grow(p.bytes, sizeBytes), slices.Grow(p.events, len(msgs))
@@ -75,7 +83,9 @@ func (in *intake) Decoder(partition int32) func(context.Context, []record.Messag
 		bodies, err := render(ctx, msgs)
 		for i, body := range bodies {
 			if body != nil {
-				p.events = append(p.events, p.event(&msgs[i], body))
+				e := p.event(&msgs[i], body)
+				e.Headers = typed.DropHeaders(e.Headers)
+				p.events = append(p.events, e)
 			}
 		}
 		return p, len(bodies), err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tarnstream/tarn/internal/commit"
 	"github.com/tarnstream/tarn/internal/deadletter"
+	"github.com/tarnstream/tarn/internal/decode/typed"
 	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/forward"
 	"github.com/tarnstream/tarn/internal/record"
@@ -200,6 +201,9 @@ func (r *resending) resendPage(ctx context.Context, forwarder *forward.Forwarder
 // eventOf renders a letter that never was. One that a sink refused holds its body already.
 func (r *resending) eventOf(ctx context.Context, l *deadletter.Letter) (_ record.Event, send bool, _ error) {
 	event := record.Event{Message: l.Message, Origin: record.Origin{Topic: l.Topic, TopicID: l.TopicID, Partition: l.Partition}, From: l.Offset}
+	if err := typed.Refusal(&l.Message); err != nil {
+		return event, false, err
+	}
 	if l.Stage == deadletter.StageSink || !r.JSON {
 		return event, true, nil
 	}
@@ -210,6 +214,7 @@ func (r *resending) eventOf(ctx context.Context, l *deadletter.Letter) (_ record
 	if err != nil {
 		return event, false, err
 	}
+	event.Headers = typed.DropHeaders(slices.Clone(event.Headers))
 	if event.Value = bodies[0]; event.Value == nil && l.Value == nil {
 		return event, false, errors.New("it is a delete whose key still cannot be read")
 	}

@@ -69,7 +69,7 @@ func (l *memoryLog) post(messages ...message) {
 	for _, m := range messages {
 		l.change(m.partition, func(p *logPartition) {
 			l.clockMs++
-			sent := record.Message{Offset: p.End, TimestampMs: l.clockMs, Key: nullable(m.key), Value: nullable(m.value)}
+			sent := record.Message{Offset: p.End, TimestampMs: l.clockMs, Key: nullable(m.key), Value: nullable(m.value), Headers: m.headers}
 			if m.header != "" {
 				sent.Headers = []record.Header{{Key: m.header, Value: []byte("{}")}}
 			}

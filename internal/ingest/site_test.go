@@ -203,6 +203,7 @@ type message struct {
 	partition  int
 	key, value string
 	header     string // The name of one.
+	headers    []record.Header
 }
 
 func (m message) on(partition int) message {

@@ -84,6 +84,7 @@ func (r *csvReader) survey() (err error) {
 			case r.nullText == nil && isMissing(cell):
 				c.missing++
 			default:
+				c.bare = c.bare || !row.quoted[i]
 				c.see(cell, row.line, &r.number)
 			}
 		}
@@ -166,7 +167,7 @@ func (r *csvReader) next() (record.Message, error) {
 	}
 	for _, i := range r.kept {
 		if i < len(row.cells) {
-			r.write(&r.columns[i], row.cells[i])
+			r.write(&r.columns[i], row.cells[i], row.quoted[i])
 		} else {
 			r.builder.Null()
 		}
@@ -174,9 +175,11 @@ func (r *csvReader) next() (record.Message, error) {
 	return r.builder.Message(), nil
 }
 
-func (r *csvReader) write(c *column, cell []byte) {
+func (r *csvReader) write(c *column, cell []byte, quoted bool) {
 	b, written := r.builder, cell
 	switch id := c.dataType.ID(); {
+	case id == arrow.STRING && len(cell) == 0 && quoted && c.bare:
+		b.Text(cell)
 	case r.isNull(cell):
 		b.Null()
 	case id == arrow.STRING:

@@ -71,6 +71,7 @@ func TestCSVLayouts(t *testing.T) {
 		{content: "brand,n\nShell,1\nBP,2\nTotal,4\n", want: []string{"brand: string, n: long", "Shell|1", "BP|2", "Total|4"}},
 		{content: "tags\na|b\nc;d\n", want: []string{"tags: string", "a|b", "c;d"}},
 		{content: "a,b\n"},
+		{content: "a,b,c\nx,\"y\",1\n\"\",\"\",2\n,,3\n", want: []string{"a: string, b: string, c: long", "x|y|1", "|NULL|2", "NULL|NULL|3"}},
 		{name: "a.tsv", content: "a\tb\n\"Al\" Y\t\"x\ty\"\n", want: []string{"a: string, b: string", "\"Al\" Y|x\ty"}},
 		{name: "a.tsv", content: "name\nSmith, Jo\n", want: []string{"name: string", "Smith, Jo"}},
 

@@ -25,7 +25,8 @@ type dialect struct {
 // row is a record of CSV. Its bytes last until the next is read.
 type row struct {
 	piece
-	cells [][]byte
+	cells  [][]byte
+	quoted []bool // Parallel to cells.
 	// cut says that the file ends in the row, with no line end.
 	cut bool
 }
@@ -82,7 +83,7 @@ func (s *csvScanner) next() (*row, error) {
 
 // split reads the cells of text's first row, and returns where it stopped.
 func (s *csvScanner) split(text []byte) (at int, err error) {
-	s.row.cells, s.unescaped = s.row.cells[:0], s.unescaped[:0]
+	s.row.cells, s.row.quoted, s.unescaped = s.row.cells[:0], s.row.quoted[:0], s.unescaped[:0]
 	if bytes.HasPrefix(text, []byte(byteOrderMark)) { // Files were joined.
 		at = len(byteOrderMark)
 	}
@@ -102,6 +103,7 @@ func (s *csvScanner) split(text []byte) (at int, err error) {
 			}
 			cell = s.trim(text[start:at])
 		}
+		s.row.quoted = append(s.row.quoted, quoted)
 		if s.row.cells = append(s.row.cells, cell); at == len(text) || text[at] != s.delimiter {
 			return at, nil
 		}

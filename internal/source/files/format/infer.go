@@ -26,6 +26,8 @@ type column struct {
 	kinds   kinds
 	cells   int // That are not null.
 	missing int
+	// bare says that some value has no quotes, so that "" is empty text, as PostgreSQL writes it, and not a habit.
+	bare bool
 	// first and odd are the first cell, and the first after which no type but text was left.
 	first, odd []byte
 	oddLine    int64
