@@ -71,6 +71,10 @@ func TestCSVLayouts(t *testing.T) {
 		{content: "brand,n\nShell,1\nBP,2\nTotal,4\n", want: []string{"brand: string, n: long", "Shell|1", "BP|2", "Total|4"}},
 		{content: "tags\na|b\nc;d\n", want: []string{"tags: string", "a|b", "c;d"}},
 		{content: "a,b\n"},
+		{content: "due_date,day,pay\n45322,31.01.2024,$5\n", want: []string{
+			"due_date: long, day: string, pay: string", "45322|31.01.2024|$5",
+			`?column "due_date" holds numbers such as 45322`, `?column "day" stays text, as "31.01.2024" is not a date in ISO`, `?column "pay" stays text, as "$5" has a unit`,
+		}},
 		{content: "a,b,c\nx,\"y\",1\n\"\",\"\",2\n,,3\n", want: []string{"a: string, b: string, c: long", "x|y|1", "|NULL|2", "NULL|NULL|3"}},
 		{name: "a.tsv", content: "a\tb\n\"Al\" Y\t\"x\ty\"\n", want: []string{"a: string, b: string", "\"Al\" Y|x\ty"}},
 		{name: "a.tsv", content: "name\nSmith, Jo\n", want: []string{"name: string", "Smith, Jo"}},

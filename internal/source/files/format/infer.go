@@ -138,13 +138,16 @@ func decideTypes(columns []column, delimiter byte, configured string) {
 
 var (
 	localDate = regexp.MustCompile(`^(\d{1,2}[./-]\d{1,2}[./-]\d{4}|\d{1,2}/\d{1,2}/\d\d|\d{4}[./]\d{1,2}[./]\d{1,2}|\d{1,2}[ -][A-Z][a-z]{2}[ -]\d{4})\b`)
+	dateName  = regexp.MustCompile(`(?i)(^|[^a-z])date$`)
 	amount    = regexp.MustCompile(`^[$€£¥] ?-?[\d.,]+$|^-?[\d.,]+ ?[%$€£]$|^-?[\d.,]+ [a-zA-Z]{1,3}$`)
 )
 
-// explain tells why a column is text, where its owner may have expected another type.
+// explain tells why a column has its type, where its owner may have expected another.
 func (c *column) explain(in *input, name string) {
 	parses := func(m mark) bool { s := c.numbers[m]; return !s.failed && s.dataType() != nil }
-	switch {
+	switch s := c.numbers[point]; {
+	case c.dataType == record.Long && s.whole == 5 && s.sum > 20_000*float64(s.count) && dateName.MatchString(name):
+		in.note("column %q holds numbers such as %s, which may be a spreadsheet's dates; a transform converts them: date '1899-12-30' + days::int", name, c.first)
 	case c.dataType != record.String:
 	case parses(point) || parses(comma):
 		in.note("column %q stays text, as the points, commas or spaces in its numbers can be read in two ways; set csv.decimal to point or comma", name)
