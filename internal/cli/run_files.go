@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -67,6 +68,7 @@ func filesPipeline(given node.FileFlags, once bool) config.Pipeline {
 	}
 	if once {
 		settings.Settle, settings.Patience = unit.Duration(onceSettle), 0
+		settings.Remember = math.MaxInt64 // A file that this run does not name need not be gone.
 	}
 	pipeline := config.Pipeline{Settings: ingest.DefaultSettings()}
 	pipeline.SetSource(config.Source{Files: &settings})

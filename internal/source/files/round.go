@@ -133,7 +133,7 @@ func (r *reader) forget(found listing, now time.Time) pull.Batch {
 		case there:
 		case e.goneAt == 0:
 			if e.goneAt = now.Unix(); e.midway() {
-				cause := fmt.Errorf("%s is gone, and only its first %d records were read; put it back, and the rest will be", e.partial, e.records)
+				cause := fmt.Errorf("%s is gone or matches no longer, and only its first %d records were read; the rest are read if it returns", e.partial, e.records)
 				return r.batch(id, []record.Message{Letter(e.partial, cause, now)}, func(int) entry { return e })
 			}
 			r.set(id, e)
