@@ -77,6 +77,9 @@ func (s *stored) add(partitionBy string, batches ...arrow.RecordBatch) {
 		s.f.must(field.UnmarshalText([]byte(text)))
 		layout.PartitionBy = append(layout.PartitionBy, field)
 	}
+	if s.Copier() != nil { // Its partitioning cannot change.
+		layout = lake.Layout{}
+	}
 	t, change := s.With(layout), lake.Change{Schema: batches[0].Schema()}
 	arrangement, err := t.Arrange(change.Schema)
 	s.f.must(err)
