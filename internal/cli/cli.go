@@ -74,6 +74,7 @@ func newRootCommand() *cobra.Command {
 		newSettingsCommand(g),
 		newVerifyCommand(g),
 		newValidateCommand(g),
+		newImportCommand(),
 		newPasswordCommand(),
 		newVersionCommand(),
 	)

@@ -78,6 +78,15 @@ func Load(path string) (Config, error) {
 	return cfg, err
 }
 
+// Check says what keeps a configuration from running, beginning with the line if that is known.
+func Check(data []byte, lookupEnv func(string) (string, bool)) error {
+	cfg, err := parse(data, ".", lookupEnv)
+	if err != nil {
+		return fmt.Errorf("line %w", err)
+	}
+	return cfg.CheckRunnable()
+}
+
 // DataDirOf reads only the data directory of a file, and returns "" if even that fails.
 func DataDirOf(path string) string {
 	data, _ := readFile(path) // A file that cannot be read has no document.
