@@ -25,7 +25,7 @@ func startMoto(t *testing.T) *moto {
 	addrs, err := freeAddrs(1)
 	must(t, err)
 	host, port, _ := strings.Cut(addrs[0], ":")
-	server, err := start(filepath.Join(t.TempDir(), "moto.log"), pythonPath, "-m", "moto.server", "-H", host, "-p", port)
+	server, err := start(filepath.Join(t.TempDir(), "moto.log"), pythonPath, "moto_server.py", "-H", host, "-p", port)
 	must(t, err)
 	t.Cleanup(server.kill)
 	m := &moto{url: "http://" + addrs[0], server: server}

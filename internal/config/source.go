@@ -9,6 +9,7 @@ import (
 	"github.com/tarnstream/tarn/internal/source"
 	"github.com/tarnstream/tarn/internal/source/events"
 	"github.com/tarnstream/tarn/internal/source/files"
+	"github.com/tarnstream/tarn/internal/source/kinesis"
 	"github.com/tarnstream/tarn/internal/source/pull"
 	"github.com/tarnstream/tarn/internal/source/sql"
 )
@@ -18,13 +19,14 @@ type Source struct {
 	Kafka source.Subscription `yaml:"kafka"`
 	SQL   *sql.Settings       `yaml:"sql"`
 
-	Files         *files.Settings  `yaml:"files"`
-	StorageEvents *events.Settings `yaml:"storage_events"`
+	Files         *files.Settings   `yaml:"files"`
+	StorageEvents *events.Settings  `yaml:"storage_events"`
+	Kinesis       *kinesis.Settings `yaml:"kinesis"`
 }
 
 // sourceDefaults returns what the sections of the kinds start from.
 func sourceDefaults() []any {
-	return []any{files.DefaultSettings(), events.DefaultSettings(), sql.DefaultSettings()}
+	return []any{files.DefaultSettings(), events.DefaultSettings(), sql.DefaultSettings(), kinesis.DefaultSettings()}
 }
 
 // pulled describes each kind that is set, other than Kafka. node/sources.go opens them.
@@ -38,6 +40,9 @@ func (s Source) pulled() (all []ingest.PulledSettings) {
 	if s.StorageEvents != nil {
 		all = append(all, ingest.PulledSettings{Kind: "storage_events", Summary: string(s.StorageEvents.Queue), Consumes: true})
 	}
+	if k := s.Kinesis; k != nil {
+		all = append(all, ingest.PulledSettings{Kind: "kinesis", Summary: k.Topic(), Start: k.Start})
+	}
 	return all
 }
 
@@ -48,7 +53,7 @@ func (s Source) Validate() error {
 		kinds = append(kinds, "kafka")
 	}
 	for _, p := range s.pulled() {
-		if _, ok := p.Start.Checkpoint(); ok {
+		if _, ok := p.Start.Checkpoint(); ok && s.Kinesis == nil {
 			return fmt.Errorf("%s.start: %w", p.Kind, pull.ErrCheckpoint)
 		}
 		kinds = append(kinds, p.Kind)

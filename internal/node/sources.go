@@ -11,6 +11,7 @@ import (
 	"github.com/tarnstream/tarn/internal/source/events"
 	"github.com/tarnstream/tarn/internal/source/files"
 	"github.com/tarnstream/tarn/internal/source/kafka"
+	"github.com/tarnstream/tarn/internal/source/kinesis"
 	"github.com/tarnstream/tarn/internal/source/pull"
 	"github.com/tarnstream/tarn/internal/source/sql"
 )
@@ -30,6 +31,8 @@ func (s sources) openKind(from config.Source, role pull.Role) (pull.Stream, erro
 		return files.Open(*from.Files, s.cfg.DataDir, s.log.With("pipeline", role.Pipeline))
 	case from.StorageEvents != nil:
 		return events.Open(*from.StorageEvents, s.cfg.DataDir, s.log.With("pipeline", role.Pipeline))
+	case from.Kinesis != nil:
+		return kinesis.Open(*from.Kinesis), nil
 	}
 	return nil, fmt.Errorf("pipeline %s has no source with cursors", role.Pipeline)
 }

@@ -65,6 +65,7 @@ const fakeARN = "arn:aws:kinesis:eu-west-1:123456789012:stream/clicks"
 
 func newFake(t *testing.T, shards int) *fake {
 	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
+	t.Setenv("AWS_CA_BUNDLE", "") // Each Stream would parse it.
 	f := &fake{created: time.Now(), retention: 24 * time.Hour, refusals: map[string]string{}}
 	for range shards {
 		f.open()

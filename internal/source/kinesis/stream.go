@@ -60,5 +60,8 @@ func (s *Stream) Open(ctx context.Context, _ source.Topic, _ int32, text string,
 	return r, nil
 }
 
+// StartsAtCheckpoints tells package pull that Open takes a Hudi checkpoint.
+func (*Stream) StartsAtCheckpoints() {}
+
 // Close has nothing to end: idle connections close by themselves.
 func (*Stream) Close() {}

@@ -44,15 +44,16 @@ func (s *Source) Consumes() bool { return Consumes(s.stream) }
 // Topics lists the source's topics.
 func (s *Source) Topics(ctx context.Context) ([]source.Topic, error) { return s.stream.Topics(ctx) }
 
-// ErrCheckpoint refuses a start that only Kafka has.
-var ErrCheckpoint = errors.New("a Hudi checkpoint names offsets, which only Kafka has; start at earliest, latest or a time")
+// ErrCheckpoint refuses a start that the source does not have.
+var ErrCheckpoint = errors.New("only Kafka and Kinesis start at a Hudi checkpoint; start at earliest, latest or a time")
 
 // Locate returns the cursor that a start stands for now.
 func (s *Source) Locate(ctx context.Context, topic source.Topic, partition int32, start source.Start) (*source.Cursor, error) {
 	if start.Earliest() {
 		return source.StoredCursor(""), nil
 	}
-	if _, ok := start.Checkpoint(); ok {
+	_, takes := s.stream.(interface{ StartsAtCheckpoints() })
+	if _, ok := start.Checkpoint(); ok && !takes {
 		return nil, failure.Fatalf("%w", ErrCheckpoint)
 	}
 	reader, err := s.stream.Open(ctx, topic, partition, "", start)
