@@ -42,10 +42,17 @@ func newLocalLake(t *testing.T) *lake {
 	return l
 }
 
-func newPostgresLake(t *testing.T) *lake {
-	l := &lake{site: newSite(t, anyTopic), store: startMinio(t), db: startPostgres(t), namespace: "landed"}
-	l.db.sql("ALTER USER postgres PASSWORD '" + catalogSecret + "'")
-	at := "://" + net.JoinHostPort(l.db.host, l.db.port) + "/shop?user=postgres&password=" + catalogSecret
+// withPassword lets clients in over TCP, and returns the database's URL less its scheme.
+func (db *postgres) withPassword() string {
+	db.sql("ALTER USER postgres PASSWORD '" + catalogSecret + "'")
+	return "://" + net.JoinHostPort(db.host, db.port) + "/shop?user=postgres&password=" + catalogSecret
+}
+
+func newPostgresLake(t *testing.T) *lake { return newPostgresLakeAt(newSite(t, anyTopic)) }
+
+func newPostgresLakeAt(s *site) *lake {
+	l := &lake{site: s, store: startMinio(s.t), db: startPostgres(s.t), namespace: "landed"}
+	at := l.db.withPassword()
 	l.connect("sql", "postgres"+at,
 		map[string]string{"type": "jdbc", "uri": "jdbc:postgresql" + at}, map[string]string{"type": "sql", "uri": "postgresql+psycopg2" + at, "pool_pre_ping": "true"})
 	return l
@@ -75,10 +82,14 @@ func newRESTLake(t *testing.T) *lake {
 	return l
 }
 
-func (l *lake) connect(kind, uri string, forSpark, forPyiceberg map[string]string) {
-	l.catalog = fmt.Sprintf(`catalog: {type: %s, uri: %q, warehouse: "s3://lake/", namespace: %s,
+func catalogLine(kind, uri, namespace string, store *minio) string {
+	return fmt.Sprintf(`catalog: {type: %s, uri: %q, warehouse: "s3://lake/", namespace: %s,
   s3: {endpoint: "http://%s", region: %s, path_style: true, access_key_id: %s, secret_access_key: %s}}`,
-		kind, uri, l.namespace, l.store.addr, s3Region, s3Key, s3Secret)
+		kind, uri, namespace, store.addr, s3Region, s3Key, s3Secret)
+}
+
+func (l *lake) connect(kind, uri string, forSpark, forPyiceberg map[string]string) {
+	l.catalog = catalogLine(kind, uri, l.namespace, l.store)
 	maps.Copy(forSpark, l.store.properties())
 	maps.Copy(forPyiceberg, l.store.properties())
 	forSpark["cache-enabled"] = "false"

@@ -26,8 +26,10 @@ type site struct {
 }
 
 // newSite takes the settings of the site's pipeline, as the inside of a YAML flow mapping.
-func newSite(t *testing.T, pipeline string) *site {
-	producer, err := sandbox.NewProducer(useKafka(t))
+func newSite(t *testing.T, pipeline string) *site { return newSiteOn(t, useKafka(t), pipeline) }
+
+func newSiteOn(t *testing.T, broker, pipeline string) *site {
+	producer, err := sandbox.NewProducer(broker)
 	must(t, err)
 	t.Cleanup(producer.Close)
 	registry, err := sandbox.NewRegistry()
