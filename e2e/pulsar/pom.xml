@@ -1,0 +1,10 @@
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>tarn.e2e</groupId><artifactId>pulsar</artifactId><version>1</version>
+  <dependencyManagement><dependencies>
+    <dependency><groupId>org.apache.pulsar</groupId><artifactId>pulsar</artifactId><version>4.2.4</version><type>pom</type><scope>import</scope></dependency>
+  </dependencies></dependencyManagement>
+  <dependencies>
+    <dependency><groupId>org.apache.pulsar</groupId><artifactId>pulsar-broker</artifactId><version>4.2.4</version></dependency>
+  </dependencies>
+</project>
