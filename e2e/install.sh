@@ -10,7 +10,7 @@ need() { command -v "$1" >/dev/null || { echo "install.sh: $1 is not installed; 
 need java "Java 17 or later"
 
 # Each copy is made last, so it marks a finished installation.
-for server in kafka connect rest spark hudi; do
+for server in kafka connect rest spark hudi pulsar; do
   cmp -s "$here/$server/pom.xml" "$cache/$server/pom.xml" && continue
   need mvn Maven
   rm -rf "${cache:?}/$server/lib"

@@ -11,6 +11,7 @@ import (
 	"github.com/tarnstream/tarn/internal/source/files"
 	"github.com/tarnstream/tarn/internal/source/kinesis"
 	"github.com/tarnstream/tarn/internal/source/pull"
+	"github.com/tarnstream/tarn/internal/source/pulsar"
 	"github.com/tarnstream/tarn/internal/source/sql"
 )
 
@@ -22,6 +23,7 @@ type Source struct {
 	Files         *files.Settings   `yaml:"files"`
 	StorageEvents *events.Settings  `yaml:"storage_events"`
 	Kinesis       *kinesis.Settings `yaml:"kinesis"`
+	Pulsar        *pulsar.Settings  `yaml:"pulsar"`
 }
 
 // sourceDefaults returns what the sections of the kinds start from.
@@ -33,6 +35,9 @@ func sourceDefaults() []any {
 func (s Source) pulled() (all []ingest.PulledSettings) {
 	if s.SQL != nil {
 		all = append(all, ingest.PulledSettings{Kind: "sql", Summary: s.SQL.Summary(), Start: s.SQL.Start})
+	}
+	if s.Pulsar != nil {
+		all = append(all, ingest.PulledSettings{Kind: "pulsar", Summary: s.Pulsar.FullName(), Start: s.Pulsar.Start})
 	}
 	if s.Files != nil {
 		all = append(all, ingest.PulledSettings{Kind: "files", Summary: s.Files.Summary(), Start: s.Files.Start})

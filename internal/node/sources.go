@@ -13,6 +13,7 @@ import (
 	"github.com/tarnstream/tarn/internal/source/kafka"
 	"github.com/tarnstream/tarn/internal/source/kinesis"
 	"github.com/tarnstream/tarn/internal/source/pull"
+	"github.com/tarnstream/tarn/internal/source/pulsar"
 	"github.com/tarnstream/tarn/internal/source/sql"
 )
 
@@ -27,6 +28,8 @@ func (s sources) openKind(from config.Source, role pull.Role) (pull.Stream, erro
 	switch {
 	case from.SQL != nil:
 		return sql.Open(*from.SQL)
+	case from.Pulsar != nil:
+		return pulsar.Open(*from.Pulsar, role)
 	case from.Files != nil:
 		return files.Open(*from.Files, s.cfg.DataDir, s.log.With("pipeline", role.Pipeline))
 	case from.StorageEvents != nil:
