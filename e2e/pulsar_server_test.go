@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -56,7 +57,16 @@ func (p *pulsarServer) admin(ctx context.Context, method, path, body string) ([]
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	return send(request)
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	answer, err := io.ReadAll(response.Body)
+	if response.StatusCode >= http.StatusMultipleChoices {
+		return nil, fmt.Errorf("%s %s: %s: %s", method, path, response.Status, answer)
+	}
+	return answer, err
 }
 
 // produce sends messages through a client of its own, and returns when the broker has them.
