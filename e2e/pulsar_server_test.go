@@ -33,7 +33,7 @@ func startPulsar(t *testing.T) *pulsarServer {
 	dir, w := t.TempDir(), newWire(t, addrs[0])
 	template, err := os.ReadFile("pulsar/standalone.conf")
 	must(t, err)
-	values := map[string]string{"BROKER_PORT": port(0), "WEB_PORT": port(1), "PROXY": w.addr, "DATA": dir}
+	values := map[string]string{"BROKER_PORT": port(0), "WEB_PORT": port(1), "PROXY": w.addr}
 	conf := filepath.Join(dir, "standalone.conf")
 	must(t, os.WriteFile(conf, []byte(os.Expand(string(template), func(name string) string { return values[name] })), 0o600))
 	args := []string{"-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", filepath.Join(installed(t, "pulsar/lib"), "*")}
