@@ -48,7 +48,7 @@ func TestAFailedSinkIsBenchedForLongerAndLongerAndThenReturns(t *testing.T) {
 		best.be(down)
 		for n := range 100 {
 			s.produce(0, fmt.Sprint(n))
-			pass(time.Second)
+			s.pass(time.Second)
 		}
 		var gaps []time.Duration
 		for i := 1; i < len(best.calls); i++ {
@@ -58,7 +58,7 @@ func TestAFailedSinkIsBenchedForLongerAndLongerAndThenReturns(t *testing.T) {
 			s.t.Fatalf("it was tried after %d seconds: %+v", gaps, status)
 		}
 		best.be(up)
-		pass(30 * time.Second)
+		s.pass(30 * time.Second)
 		s.produce(0, "100")
 		s.expect(numbered(0, 101)...)
 		if status := p.Status(); status.Active != "best" || status.Sinks[0].PenaltySeconds != 0 || status.Spooled != 0 || len(s.spoolFiles()) != 0 {
@@ -74,9 +74,9 @@ func TestRetryAfterOutlastsThePenalty(t *testing.T) {
 		s.sinks[0].refusal.Store(new(error(&sink.Error{Name: sink.Throttled, RetryAfter: time.Minute, Err: failure.Retriablef("429")})))
 		s.produce(0, "a")
 		s.sinks[0].refusal.Store(nil)
-		pass(59 * time.Second)
+		s.pass(59 * time.Second)
 		s.expect()
-		pass(time.Second)
+		s.pass(time.Second)
 		s.expect("a")
 	})
 }
@@ -111,14 +111,14 @@ func TestSingleEventsNeedNoFurtherInput(t *testing.T) {
 					s.expect(numbered(0, 2*n+1)...)
 					s.allSinks(down)
 					s.produce(0, fmt.Sprint(2*n+1))
-					pass(time.Minute)
+					s.pass(time.Minute)
 					s.expectState(p, outage)
 					// Without a spool, nothing has made the offset safe to store.
 					if stored := s.groups["tarn-audit.forward"][0].Offset; stored == int64(2*n+2) != spooled {
 						s.t.Fatalf("the stored offset is %d", stored)
 					}
 					s.allSinks(up)
-					pass(time.Minute)
+					s.pass(time.Minute)
 					s.expect(numbered(0, 2*n+2)...)
 				}
 				if status := s.expectState(p, forward.Running); status.Lag != 0 || len(s.spoolFiles()) != 0 || s.groups["tarn-audit"][0].Offset != 6 {
@@ -135,12 +135,12 @@ func TestSinksThatHangLeaveTimeToSpool(t *testing.T) {
 		p := s.run()
 		s.allSinks(hanging)
 		s.produce(0, numbered(0, 200)...)
-		if pass(time.Minute); p.Status().Spooled != 200 {
+		if s.pass(time.Minute); p.Status().Spooled != 200 {
 			s.t.Fatalf("%+v", p.Status())
 		}
 		s.mentions(p.Status().Sinks[0].Error, "timeout of 5s")
 		s.allSinks(up)
-		pass(time.Minute)
+		s.pass(time.Minute)
 		s.expect(numbered(0, 200)...)
 	})
 }
@@ -156,7 +156,7 @@ func TestAFullSpoolHoldsTheSourceBackAndDrains(t *testing.T) {
 				p := s.run()
 				s.allSinks(down)
 				s.produce(0, numbered(0, 500)...)
-				pass(time.Minute)
+				s.pass(time.Minute)
 				status := s.expectState(p, forward.Waiting)
 				if s.mentions(fmt.Sprint(status.Waits), "the spool", "connection refused"); status.Spooled == 0 || status.Lag != 500-status.Spooled || status.Lag == 0 {
 					s.t.Fatalf("%+v", status)
@@ -164,7 +164,7 @@ func TestAFullSpoolHoldsTheSourceBackAndDrains(t *testing.T) {
 				p.stop()
 				s.allSinks(up)
 				s.run()
-				pass(time.Minute)
+				s.pass(time.Minute)
 				s.expect(numbered(0, 500)...)
 			})
 		})
@@ -186,14 +186,14 @@ func TestWhatTheSpoolLosesIsFetchedAgainOrReported(t *testing.T) {
 					p := s.run()
 					s.allSinks(down)
 					s.produce(0, numbered(0, events)...)
-					pass(2 * time.Second)
+					s.pass(2 * time.Second)
 					p.stop()
 					if damage(s, s.spoolFiles()); agedOut {
 						s.ranges[0].Start = events
 					}
 					s.allSinks(up)
 					p = s.run()
-					pass(time.Minute)
+					s.pass(time.Minute)
 
 					status, want := s.expectState(p, forward.Running), numbered(0, events)
 					if len(status.Gaps) != 1 || status.Gaps[0].Lost != agedOut {
@@ -242,7 +242,7 @@ func TestTheHandlersAnswers(t *testing.T) {
 				values[7] = "huge"
 				s.produce(0, values...)
 				p := s.run()
-				pass(time.Minute)
+				s.pass(time.Minute)
 				status := s.expectState(p, c.state)
 				s.mentions(status.Error, c.message)
 				s.mentions(s.text.String(), c.message)
@@ -266,18 +266,18 @@ func TestResumeGoesOnWhereAFailureStopped(t *testing.T) {
 					s.allSinks(down)
 				} else {
 					p.Pause()
-					pass(time.Second)
+					s.pass(time.Second)
 				}
 				s.produce(0, numbered(1, 30)...)
 				s.sinks[0].refusal.Store(new(failure.Fatalf("403")))
 				s.expect("0")
 				p.Resume()
-				pass(time.Minute)
+				s.pass(time.Minute)
 				s.expectState(p, forward.Failed)
 				s.sinks[0].refusal.Store(nil)
 				s.allSinks(up)
 				p.Resume()
-				pass(time.Second)
+				s.pass(time.Second)
 				s.expect(numbered(0, 30)...)
 				if status := s.expectState(p, forward.Running); len(status.Gaps) != 0 {
 					s.t.Errorf("%+v", status.Gaps)
@@ -306,7 +306,7 @@ func TestAnOffsetWaitsForItsDeadLetter(t *testing.T) {
 		s.catalogDown.Store(true)
 		s.produce(0, "huge", "a", "garbage", "filtered", "b")
 		p := s.run()
-		pass(time.Minute)
+		s.pass(time.Minute)
 		if p.stop(); s.groups["tarn-audit.forward"][0].Offset != 0 {
 			s.t.Fatalf("%+v", s.groups)
 		}
@@ -377,12 +377,12 @@ func TestALogThatDoesNotContinueStopsTheGroupButNotItsSpool(t *testing.T) {
 				change(s)
 				s.allSinks(up)
 				p := s.run()
-				pass(time.Minute)
+				s.pass(time.Minute)
 				s.mentions(s.expectState(p, forward.Failed).Error, want, "--group tarn-audit.forward")
 				s.expect("0", "1")
 				s.groups["tarn-audit.forward"] = map[int32]source.Mark{0: {Topic: topic, Position: source.Position{Offset: 4}}}
 				p.Resume()
-				pass(time.Minute)
+				s.pass(time.Minute)
 				s.expect("0", "1", "4")
 			})
 		})
@@ -399,9 +399,9 @@ func TestASpoolWithoutOffsetsIsSentAllTheSame(t *testing.T) {
 		clear(s.groups)
 		s.memory = nil
 		s.run()
-		pass(time.Minute)
+		s.pass(time.Minute)
 		s.allSinks(up)
-		pass(time.Minute)
+		s.pass(time.Minute)
 		s.expect(numbered(0, 60)...)
 	})
 }
@@ -429,7 +429,7 @@ func TestASpoolOfSmallBlocksDrainsUnderSteadyInput(t *testing.T) {
 				s.allSinks(up)
 			}
 			s.produce(0, fmt.Sprint(n))
-			pass(100 * time.Millisecond)
+			s.pass(100 * time.Millisecond)
 		}
 		if status := s.expectState(p, forward.Running); status.Spooled < 100 || status.Spool.Files != 0 {
 			s.t.Errorf("%+v", status)
@@ -447,7 +447,7 @@ func TestAStopWaitsForOneBatchOfASlowSink(t *testing.T) {
 		s.allSinks(up)
 		s.sinks[0].latency = 2 * time.Second
 		p = s.run()
-		pass(time.Second)
+		s.pass(time.Second)
 		p.stop()
 		s.expect(numbered(0, sinkBatch)...)
 		s.must(s.once())
@@ -461,7 +461,7 @@ func TestANewPartitionIsReadFromItsStart(t *testing.T) {
 		s.run()
 		s.locked(func() { s.log, s.ranges = append(s.log, nil), append(s.ranges, source.Range{}) })
 		s.produce(1, "a")
-		pass(3 * time.Second)
+		s.pass(3 * time.Second)
 		s.expect("a")
 	})
 }

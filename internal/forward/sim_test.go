@@ -98,7 +98,7 @@ func (s *simulation) step() {
 		s.note("crash after %d steps", steps)
 		s.process.stepsLeft.Store(int64(steps))
 		s.work()
-		pass(time.Duration(s.random.IntN(40)) * time.Second)
+		s.pass(time.Duration(s.random.IntN(40)) * time.Second)
 		s.process.dead.Store(true)
 		s.restart(func() { s.disk.PowerCut(s.random) })
 	case n < 12:
@@ -120,7 +120,7 @@ func (s *simulation) step() {
 		s.catalogDown.Store(catalog)
 	}
 	s.work()
-	pass([]time.Duration{0, 300 * time.Millisecond, 3 * time.Second, 40 * time.Second}[s.random.IntN(4)])
+	s.pass([]time.Duration{0, 300 * time.Millisecond, 3 * time.Second, 40 * time.Second}[s.random.IntN(4)])
 }
 
 // finish ends the faults. The process that is running must then catch up unaided.
@@ -130,7 +130,7 @@ func (s *simulation) finish() error {
 	s.brokersDown.Store(false)
 	s.catalogDown.Store(false)
 	s.wake()
-	pass(2 * time.Minute)
+	s.pass(2 * time.Minute)
 	status := s.process.Status()
 	if status.State != forward.Running || status.Lag != 0 || status.Lost != 0 || !s.damaged && !s.torn.Load() && len(status.Gaps)+len(s.spoolFiles()) != 0 {
 		return fmt.Errorf("it has not caught up, or reports what did not happen: %+v, with the files %q", status, s.spoolFiles())
@@ -206,9 +206,9 @@ func TestACrashAtEachStep(t *testing.T) {
 			s.allSinks(down)
 			s.produce(0, numbered(0, 40)...)
 			s.produce(1, numbered(0, 10)...)
-			pass(2 * time.Second)
+			s.pass(2 * time.Second)
 			s.allSinks(up)
-			pass(5 * time.Second)
+			s.pass(5 * time.Second)
 			died = s.process.dead.Swap(true)
 			s.restart(func() { s.disk.PowerCut(s.random) })
 			if err := s.finish(); err != nil {
@@ -222,7 +222,7 @@ func TestACrashRepeatsOnlyTheLastSecond(t *testing.T) {
 	atSite(t, 1, func(s *site) {
 		p := s.run()
 		for n := range 35 {
-			pass(99 * time.Millisecond)
+			s.pass(99 * time.Millisecond)
 			s.produce(0, fmt.Sprint(n))
 		}
 		p.dead.Store(true)

@@ -125,7 +125,8 @@ func numbered(from, to int) (values []string) {
 	return values
 }
 
-func pass(d time.Duration) {
+func (s *site) pass(d time.Duration) {
+	s.locked(func() {}) // So that what the test has read so far comes before what the forwarder writes next.
 	time.Sleep(d)
 	synctest.Wait()
 }
