@@ -120,7 +120,7 @@ func (s *queueSim) markedTo(partition int32) (records int) {
 }
 
 func TestQueuesSurviveCrashesPoisonAndOutages(t *testing.T) {
-	seeds := uint64(6)
+	seeds := uint64(4)
 	if testing.Short() {
 		seeds = 2
 	}

@@ -126,6 +126,9 @@ func (s Settings) Validate() error {
 	if !pipelineName.MatchString(s.Name) {
 		return fmt.Errorf("the name %q will not do: give the pipeline a name of up to 100 letters, digits, _ and -", s.Name)
 	}
+	if s.Source.Pulled == nil && len(s.Source.Kafka.Topics) == 0 {
+		return errors.New("the pipeline has no source; give it one kind, such as source: {kafka: {topics: [orders]}}")
+	}
 	if err := s.Source.Subscription().Validate(); err != nil {
 		return fmt.Errorf("source.kafka: %w", err)
 	}
