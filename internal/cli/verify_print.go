@@ -77,7 +77,7 @@ var gapReasons = map[verify.GapReason]string{
 	verify.Skipped:    "an operator skipped",
 	verify.Rewound:    "a reset moved back over",
 	verify.Replaced:   "the topic was deleted, recreated or truncated, and no longer holds",
-	verify.Unnumbered: "only Kafka can be read again by offset, so no row was compared with the source, and only the ledger with the files, for",
+	verify.Unnumbered: "no row was compared with the source, which is not Kafka and cannot give again",
 }
 
 func verifyNotes(v *verify.Report) (notes []string) {
