@@ -22,8 +22,6 @@ func TypeFor(t arrow.DataType) (arrow.DataType, error) {
 			return record.UUID, nil
 		}
 		return TypeFor(t.StorageType())
-	case *arrow.DictionaryType:
-		return TypeFor(t.ValueType)
 	case *arrow.TimestampType:
 		if t.TimeZone == "" {
 			return record.Timestamp, nil
@@ -46,11 +44,10 @@ func TypeFor(t arrow.DataType) (arrow.DataType, error) {
 var scalarTypes = map[arrow.Type]arrow.DataType{
 	arrow.NULL: record.Unknown, arrow.BOOL: record.Bool,
 	arrow.INT8: record.Int, arrow.INT16: record.Int, arrow.INT32: record.Int, arrow.UINT8: record.Int, arrow.UINT16: record.Int,
-	arrow.INT64: record.Long, arrow.UINT32: record.Long, arrow.DURATION: record.Long, arrow.UINT64: record.Decimal(20, 0),
+	arrow.INT64: record.Long, arrow.UINT32: record.Long, arrow.UINT64: record.Decimal(20, 0),
 	arrow.FLOAT16: record.Float, arrow.FLOAT32: record.Float, arrow.FLOAT64: record.Double,
-	arrow.DATE32: record.Date, arrow.DATE64: record.Date, arrow.TIME32: record.Time, arrow.TIME64: record.Time,
-	arrow.STRING: record.String, arrow.LARGE_STRING: record.String, arrow.STRING_VIEW: record.String,
-	arrow.BINARY: record.Binary, arrow.LARGE_BINARY: record.Binary, arrow.BINARY_VIEW: record.Binary, arrow.FIXED_SIZE_BINARY: record.Binary,
+	arrow.DATE32: record.Date, arrow.TIME32: record.Time, arrow.TIME64: record.Time,
+	arrow.STRING: record.String, arrow.BINARY: record.Binary, arrow.FIXED_SIZE_BINARY: record.Binary,
 }
 
 func nestedTypeFor(t arrow.NestedType) (_ arrow.DataType, err error) {
@@ -101,14 +98,10 @@ func appendArrow(out []byte, a arrow.Array, i int) []byte {
 		return appendTime(out, a.Value(i).ToTime(t.Unit), time.RFC3339Nano)
 	case *array.Date32:
 		return appendTime(out, time.Unix(int64(a.Value(i))*secondsPerDay, 0).UTC(), time.DateOnly)
-	case *array.Date64:
-		return appendTime(out, a.Value(i).ToTime(), time.DateOnly)
 	case *array.Time32:
 		return appendClock(out, time.Duration(a.Value(i))*a.DataType().(*arrow.Time32Type).Unit.Multiplier())
 	case *array.Time64:
 		return appendClock(out, time.Duration(a.Value(i))*a.DataType().(*arrow.Time64Type).Unit.Multiplier())
-	case *array.Duration:
-		return strconv.AppendInt(out, int64(a.Value(i)), 10)
 	case *array.Decimal128:
 		return appendDecimal(out, a, i)
 	case *array.Decimal256:
@@ -116,8 +109,6 @@ func appendArrow(out []byte, a arrow.Array, i int) []byte {
 		return appendScaled(out, a.Value(i).BigInt().Append(nil, 10), t)
 	case *array.Null:
 		return append(out, "null"...)
-	case *array.Dictionary:
-		return appendArrow(out, a.Dictionary(), a.GetValueIndex(i))
 	case array.ExtensionArray:
 		if arrow.TypeEqual(a.DataType(), record.UUID) {
 			return appendUUID(out, a.Storage().(*array.FixedSizeBinary).Value(i))
@@ -127,10 +118,8 @@ func appendArrow(out []byte, a arrow.Array, i int) []byte {
 		return appendNested(out, a, i)
 	case interface{ Value(int) []byte }:
 		return schema.AppendBase64(out, a.Value(i))
-	case interface{ Value(int) string }:
-		return schema.AppendQuoted(out, a.Value(i))
 	}
-	return append(out, a.ValueStr(i)...) // The other sizes of integers and decimals.
+	return append(out, a.ValueStr(i)...) // The other sizes of integers.
 }
 
 func appendDecimal(out []byte, a *array.Decimal128, i int) []byte {

@@ -119,6 +119,7 @@ func retype(meta *metadata.FileMetaData) (_ *metadata.FileMetaData, int96 map[in
 		}
 		leaf++
 	}
+	meta.FileMetaData.KeyValueMetadata = nil // Arrow's own schema may be there, with types that the library cannot read.
 	encoded, err := meta.Serialize(context.Background())
 	if err != nil {
 		return nil, nil, err

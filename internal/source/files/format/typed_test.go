@@ -2,6 +2,7 @@ package format
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/flight"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
@@ -142,6 +144,19 @@ func TestParquetAsSparkWritesIt(t *testing.T) {
 		}
 		expect(t, fileOf("a.parquet", out.String()), Settings{}, "kind: string, until: timestamptz", "new|NULL", "old|9999-12-31T00:00:00Z")
 	}
+}
+
+func TestParquetsOwnTypesOutrankArrows(t *testing.T) {
+	stored := flight.SerializeSchema(arrow.NewSchema([]arrow.Field{record.Field("wait", arrow.FixedWidthTypes.Duration_s)}, nil), memory.DefaultAllocator)
+	root := schema.MustGroup(schema.NewGroupNode("schema", parquet.Repetitions.Required, schema.FieldList{schema.NewInt64Node("wait", parquet.Repetitions.Required, -1)}, -1))
+	var out bytes.Buffer
+	w := file.NewParquetWriter(&out, root)
+	waits, _ := w.AppendRowGroup().NextColumn()
+	_, err := waits.(*file.Int64ColumnChunkWriter).WriteBatch([]int64{5}, nil, nil)
+	if err := errors.Join(err, w.AppendKeyValueMetadata("ARROW:schema", base64.StdEncoding.EncodeToString(stored)), w.Close()); err != nil {
+		t.Fatal(err)
+	}
+	expect(t, fileOf("a.parquet", out.String()), Settings{}, "wait: long", "5")
 }
 
 func FuzzAvro(f *testing.F) {
