@@ -44,6 +44,18 @@ if [[ ! -x $minio ]]; then
 fi
 ln -sfn "$minio" "$cache/minio"
 
+mysql_version=9.6.0
+mysqld=$cache/mysql-$mysql_version/bin/mysqld
+if [[ ! -x $mysqld ]]; then
+  if command -v micromamba >/dev/null; then
+    micromamba create -q -y -p "$cache/mysql-$mysql_version" -c conda-forge "mysql-server=$mysql_version" >&2
+  else
+    need mysqld "MySQL 8 or later, or micromamba to install it"
+    mysqld=$(command -v mysqld)
+  fi
+fi
+ln -sfn "$mysqld" "$cache/mysqld"
+
 # PostgreSQL is the system's, since root runs it as another user, who cannot read root's cache.
 if [[ ! -x $cache/postgres/initdb ]]; then
   for bin in /usr/lib/postgresql/*/bin; do PATH=$bin:$PATH; done
