@@ -125,8 +125,11 @@ func (o *orders) backlog(subscription string) int {
 func (p *pulsarServer) testPipeline(t *testing.T) {
 	o, sink, dir := &orders{pulsarServer: p, t: t}, newReceiver(t), t.TempDir()
 	sink.start(math.MaxInt)
-	for _, step := range [][2]string{{"/partitions", "3"}, {"/subscription/tarn-whole-table", ""}, {"/subscription/tarn-whole-forward", ""}} {
-		_, err := p.admin(t.Context(), http.MethodPut, "orders"+step[0], step[1])
+	_, err := p.admin(t.Context(), http.MethodPut, "orders/partitions", "3")
+	must(t, err)
+	// This broker keeps nothing that no subscription needs.
+	for _, subscription := range []string{"tarn-whole-table", "tarn-whole-forward", "tarn-timed-table"} {
+		_, err := p.admin(t.Context(), http.MethodPut, "orders/subscription/"+subscription, "")
 		must(t, err)
 	}
 	o.send(100)
@@ -179,7 +182,7 @@ pipelines:
 	if err := s.launch("--once").wait(); err == nil || !strings.Contains(err.Error(), "was read last and is gone") {
 		t.Errorf("with a recreated topic: %v", err)
 	}
-	_, err := output(tarnPath, "offsets", "reset", "orders", "--to", "earliest", "-c", s.configPath)
+	_, err = output(tarnPath, "offsets", "reset", "orders", "--to", "earliest", "-c", s.configPath)
 	must(t, err)
 }
 
