@@ -16,8 +16,10 @@ var errLost = errors.New("another writer committed first")
 const (
 	// maxLosses is how many races one attempt loses before it says so, and leaves the waiting to its caller.
 	maxLosses = 20
-	// maxPause bounds each wait for other writers.
+	// maxPause bounds a loser's wait for other writers, and a winner's unless tries are slow.
 	maxPause = time.Second
+	// maxRest bounds a winner's wait, since one try may have been slow by chance.
+	maxRest = 6 * time.Second
 )
 
 // contend calls try, in its turn among this process's writers of a table, until it does not lose a race with another's.
@@ -72,7 +74,8 @@ func pause(ctx context.Context, d time.Duration) error {
 }
 
 // contend also has a shard rest after it has won, for about as long as the others need to commit once each.
-// It cannot see that a slower one keeps losing, and that one needs a gap.
+// It cannot see that a slower one keeps losing, and that one needs a gap. However slow tries are, the gap must outlast
+// the one that a loser has under way, or the winner would always be the first to begin the next.
 func (s *shardTable) contend(ctx context.Context, try func() error) error {
 	if until := s.restUntil.Load(); until != nil {
 		if err := pause(ctx, time.Until(*until)); err != nil {
@@ -80,7 +83,7 @@ func (s *shardTable) contend(ctx context.Context, try func() error) error {
 		}
 	}
 	took, err := contend(ctx, s, s.of.Count, try)
-	if rest := min(took*time.Duration(s.of.Count), maxPause/2); err == nil {
+	if rest := min(took*time.Duration(s.of.Count), max(maxPause/2, 3*took/2), maxRest/2); err == nil {
 		s.restUntil.Store(new(time.Now().Add(rest + rand.N(1+rest))))
 	}
 	return err

@@ -149,6 +149,22 @@ func TestShardsOfManyProcessesDoNotStarve(t *testing.T) {
 	}
 }
 
+func TestAWinnerLeavesAGapWhenCommitsAreSlow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const races, latency = 8, time.Second
+		var waited time.Duration
+		for range races {
+			writers, _ := race(t, 3, latency, latency, 3*latency/2)
+			_, longest := total(writers)
+			waited += longest
+		}
+		t.Logf("the longest commit of a race took %s on average", waited/races)
+		if waited/races > 35*latency {
+			t.Error("that is too much")
+		}
+	})
+}
+
 // Each Beside gives a new table another location, as some catalogs do.
 func TestAShardKeepsNoFileOutsideATableThatAnotherCreated(t *testing.T) {
 	must := func(table lake.Table, err error) lake.Table {
