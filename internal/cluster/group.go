@@ -198,7 +198,7 @@ func (g *Group) AllRead(word string) bool {
 // Roster describes the cluster.
 func (g *Group) Roster() Roster {
 	v := g.view.Load()
-	r := Roster{Cluster: g.settings.Name, Self: g.name, Generation: v.generation, Members: slices.Clone(v.members)}
+	r := Roster{Cluster: g.settings.Name, Self: g.name, Generation: v.generation, Changed: v.made, Members: slices.Clone(v.members)}
 	reached, err := g.session.health.state()
 	if err == nil { // Otherwise the topic's error is likely to be the same.
 		_, err = g.topic.health.state()

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Roster is the cluster as this node last heard of it.
@@ -13,6 +14,8 @@ type Roster struct {
 	Self    string `json:"self"`
 	// Generation rises with each rebalance. It is 0 until this node has joined.
 	Generation int64 `json:"generation"`
+	// Changed is when this node last learnt who holds what.
+	Changed time.Time `json:"-"`
 	// Members are sorted by name, and include this node.
 	Members []Member `json:"members"`
 	// KafkaReached says that the group's coordinator answered the last request.
@@ -40,6 +43,7 @@ type Member struct {
 // view is an assignment as this node looks things up in it. It is not changed once made.
 type view struct {
 	generation int64
+	made       time.Time
 	members    []Member
 	owners     map[string]string
 	problems   []string
@@ -52,7 +56,7 @@ func newView(a assignment, self identity) *view {
 		seats = append(slices.DeleteFunc(seats, func(s seat) bool { return s.Name == self.Name }), seat{identity: self})
 	}
 	slices.SortFunc(seats, func(a, b seat) int { return strings.Compare(a.Name, b.Name) })
-	v := &view{generation: a.Generation, owners: map[string]string{}}
+	v := &view{generation: a.Generation, made: time.Now(), owners: map[string]string{}}
 	for _, s := range seats {
 		m := Member{
 			Name: s.Name, Address: s.Address, Version: s.Version, Digest: s.Digest, Reads: s.Reads,

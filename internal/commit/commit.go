@@ -18,6 +18,9 @@ import (
 // what it has not committed, recover from the table and replay.
 var ErrChanged = errors.New("the table was changed by another writer")
 
+// ErrClash is an ErrChanged that says nothing of who owns the shard: only its columns are at odds with the table's.
+var ErrClash = fmt.Errorf("%w, whose new columns are at odds with this shard's", ErrChanged)
+
 // Write writes a commit's files. It may add to the ledger, and is called again after an error.
 type Write func(ctx context.Context, base lake.Table, ledger *Ledger) (lake.Change, error)
 
@@ -163,8 +166,8 @@ func (c *Commit) settle(ctx context.Context) (lake.Table, error) {
 	if c.landed(now.State()) {
 		return now, nil
 	}
-	if !unchanged(c.base, now) {
-		return nil, ErrChanged
+	if err := checkUnchanged(c.base, now); err != nil {
+		return nil, err
 	}
 	c.base = now
 	return nil, nil
@@ -183,18 +186,24 @@ func (c *Commit) landed(now *lake.State) bool {
 // Refresh returns base as it is now, or ErrChanged.
 func Refresh(ctx context.Context, base lake.Table) (lake.Table, error) {
 	now, err := base.Reload(ctx)
-	if err == nil && !unchanged(base, now) {
-		return nil, ErrChanged
+	if err == nil {
+		err = checkUnchanged(base, now)
 	}
-	return now, err
+	if err != nil {
+		return nil, err
+	}
+	return now, nil
 }
 
-// unchanged reports whether the writer of base can go on from now.
-func unchanged(base, now lake.Table) bool {
+// checkUnchanged returns ErrChanged unless the writer of base can go on from now.
+func checkUnchanged(base, now lake.Table) error {
 	if _, isShard := base.(*shardTable); isShard && base != now {
-		return continues(base.State(), now.State())
+		return checkContinues(base.State(), now.State())
 	}
-	return same(base.State(), now.State())
+	if !same(base.State(), now.State()) {
+		return ErrChanged
+	}
+	return nil
 }
 
 // same reports whether two versions of a table differ only in what a writer

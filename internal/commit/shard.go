@@ -114,7 +114,7 @@ func (s *shardTable) later(t lake.Table) (lake.Table, error) {
 // Commit takes a change with the shard's own ledger and schema.
 func (s *shardTable) Commit(ctx context.Context, change lake.Change) (lake.Table, error) {
 	if change.Schema = table.Reconcile(change.Schema, &s.state); change.Schema == nil {
-		return nil, fmt.Errorf("%w, whose new columns are at odds with this shard's", ErrChanged)
+		return nil, ErrClash
 	}
 	return s.commitTo(ctx, s.Table, change)
 }
@@ -183,10 +183,15 @@ func Whole(t lake.Table) lake.Table {
 	return t
 }
 
-// continues reports whether a later version of a shard differs only in what other shards may change.
-func continues(a, b *lake.State) bool {
-	return a.Ledger == b.Ledger && a.LedgerCopy == b.LedgerCopy && slices.Equal(locations(a), locations(b)) &&
-		(a.Schema == nil || b.Schema != nil && table.Reconcile(a.Schema, b) != nil)
+// checkContinues returns ErrChanged unless a later version of a shard differs only in what other shards may change.
+func checkContinues(a, b *lake.State) error {
+	switch {
+	case a.Ledger != b.Ledger || a.LedgerCopy != b.LedgerCopy || !slices.Equal(locations(a), locations(b)) || a.Schema != nil && b.Schema == nil:
+		return ErrChanged
+	case a.Schema != nil && table.Reconcile(a.Schema, b) == nil:
+		return ErrClash
+	}
+	return nil
 }
 
 // follows reports whether a shard is as a change to it at base has left it. Other shards may have committed since.

@@ -50,7 +50,7 @@ func Expire(ctx context.Context, base lake.Table, keep lake.Keep) (now lake.Tabl
 
 func expire(ctx context.Context, base lake.Table, keep lake.Keep) (lake.Table, compact.Expired, error) {
 	now, find, err := base.Expire(ctx, keep)
-	if err == nil && !unchanged(base, now) {
+	if err == nil && checkUnchanged(base, now) != nil {
 		err = ErrChanged
 	}
 	if err != nil {

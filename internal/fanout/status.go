@@ -87,7 +87,7 @@ func (c *Cluster) Status(ctx context.Context) (ingest.Status, error) {
 
 // Survey describes the tables and the members. It fails only if no member can say anything.
 func (c *Cluster) Survey(ctx context.Context) (Status, error) {
-	roster := c.Roster()
+	roster, changed, asked := c.Roster(), c.members.Roster().Changed, time.Now()
 	names := make([]string, len(roster.Members))
 	for i, m := range roster.Members {
 		names[i] = m.Name
@@ -96,7 +96,7 @@ func (c *Cluster) Survey(ctx context.Context) (Status, error) {
 	var statuses []ingest.Status
 	for i, a := range answers {
 		if m := &roster.Members[i]; a.err != nil {
-			m.Error = a.err.Error()
+			m.Error, changed = a.err.Error(), asked // It may have held its shards until now.
 		} else {
 			m.HTTP, m.KafkaReached, statuses = a.result.HTTP, a.result.KafkaReached, append(statuses, a.result.Status)
 		}
@@ -105,7 +105,7 @@ func (c *Cluster) Survey(ctx context.Context) (Status, error) {
 		_, err := gather(answers)
 		return Status{}, err
 	}
-	return Status{ingest.MergeStatus(statuses), &roster}, nil
+	return Status{ingest.MergeStatus(statuses, changed), &roster}, nil
 }
 
 // Roster asks no other member, so only this one has its KafkaReached.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"testing/synctest"
+	"time"
 
 	"github.com/tarnstream/tarn/internal/cluster"
 	"github.com/tarnstream/tarn/internal/ingest"
@@ -153,7 +154,7 @@ func (s *site) merged(nodes ...*process) ingest.TableStatus {
 		s.must(err)
 		all = append(all, status)
 	}
-	tables := slices.DeleteFunc(ingest.MergeStatus(all).Tables, func(t ingest.TableStatus) bool { return t.Table != topic })
+	tables := slices.DeleteFunc(ingest.MergeStatus(all, time.Time{}).Tables, func(t ingest.TableStatus) bool { return t.Table != topic })
 	if len(tables) != 1 {
 		s.t.Fatalf("the merged status has the table %d times", len(tables))
 	}

@@ -33,9 +33,6 @@ func (t *tableRun) ingest(ctx context.Context) error {
 			return err
 		})
 		if err == nil {
-			err = t.claim(ctx, w)
-		}
-		if err == nil {
 			err = t.feed(ctx, w)
 		}
 		migration, migrates := errors.AsType[*table.Migration](err)
@@ -49,7 +46,7 @@ func (t *tableRun) ingest(ctx context.Context) error {
 		case errors.Is(err, commit.ErrChanged) && ctx.Err() == nil:
 			t.log.Warn("another writer changed the table; loading it again and replaying from its ledger")
 			t.overtaken = t.shards > 1
-			if t.pipeline.in.clustered() && (w == nil || !w.outdated) {
+			if t.pipeline.in.clustered() && (w == nil || !w.outdated) && !errors.Is(err, commit.ErrClash) {
 				if err := t.standBack(ctx, fences.note(time.Now())); err != nil {
 					return err
 				}
@@ -70,7 +67,7 @@ func (t *tableRun) feed(ctx context.Context, w *writer) error {
 	defer feed.Close()
 	settings := pipeline.Settings{Topic: t.topic, CommitInterval: time.Duration(t.Table.Commit.Interval), Policy: t.Decode.Policy, Paused: t.paused.Load}
 	if t.pipeline.in.clustered() {
-		settings.StopGrace, settings.Abandon = handOverGrace, errLost
+		settings.StopGrace, settings.Abandon, settings.CommitAtOnce = handOverGrace, errLost, t.claim(ctx, w)
 	}
 	loop := pipeline.New[*cdc.Batch](settings, feed, w, t.waits)
 	for i, at := range w.positions() {

@@ -144,6 +144,7 @@ func (f *flush) Done() {
 	w.ledger.Letters.Outbox = w.committed.Letters.Outbox
 	f.installCursors()
 	w.mu.Unlock()
+	w.run.unclaimed = false
 	w.noteDelivered()
 	w.hold(w.shard.HeldBytes() + w.letterBytes)
 	w.run.count(func(c *Counters) { c.Commits++ })

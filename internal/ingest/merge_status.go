@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tarnstream/tarn/internal/forward"
 )
 
 // MergeStatus makes one status of those of a cluster's nodes. A table or group is Waiting if none of them holds it, or one of its shards.
-func MergeStatus(nodes []Status) Status {
+// A node knows only since when it has not held a shard itself, so none counts as unheld from before changed, when another may last have lost one.
+func MergeStatus(nodes []Status, changed time.Time) Status {
 	var all Status
 	for _, s := range nodes {
 		all.Pipelines, all.Tables, all.Forwards = append(all.Pipelines, s.Pipelines...), append(all.Tables, s.Tables...), append(all.Forwards, s.Forwards...)
@@ -23,7 +25,7 @@ func MergeStatus(nodes []Status) Status {
 	all.Tables = slices.DeleteFunc(all.Tables, func(t TableStatus) bool { return fed[t.Table] && len(t.Shards) == 0 })
 	merged := Status{
 		Pipelines: mergeBy(all.Pipelines, func(p PipelineStatus) string { return p.Name }, mergePipeline),
-		Tables:    mergeBy(all.Tables, tableKey, mergeNodes),
+		Tables:    mergeBy(all.Tables, tableKey, func(same []TableStatus) TableStatus { return mergeNodes(same, changed) }),
 		Forwards:  mergeBy(all.Forwards, func(f forward.Status) string { return f.Pipeline }, mergeForward),
 	}
 	slices.SortStableFunc(merged.Tables, func(a, b TableStatus) int { return strings.Compare(a.Table, b.Table) })
@@ -62,16 +64,16 @@ func mergeForward(all []forward.Status) forward.Status {
 }
 
 // mergeNodes merges what nodes say of one table.
-func mergeNodes(all []TableStatus) TableStatus {
+func mergeNodes(all []TableStatus, changed time.Time) TableStatus {
 	if len(all[0].Shards) == 0 {
 		return slices.MaxFunc(all, func(a, b TableStatus) int { return a.LastCommit.Compare(b.LastCommit) })
 	}
 	// Nodes whose configurations differ may count the shards differently. A node that has failed for that is heard too.
 	count := len(slices.MaxFunc(all, func(a, b TableStatus) int { return cmp.Compare(gravity(a.State), gravity(b.State)) }).Shards)
 	merged := mergeTable(slices.DeleteFunc(all, func(t TableStatus) bool { return len(t.Shards) != count }), count)
-	for _, s := range merged.Shards {
-		if s.State == Unheld && merged.State != Ignored {
-			merged.State = graver(merged.State, Waiting)
+	for i := range merged.Shards {
+		if s := &merged.Shards[i]; s.State == Unheld && merged.State != Ignored {
+			merged.State, s.Since = graver(merged.State, Waiting), later(s.Since, changed)
 			merged.Waits = append(merged.Waits, Wait{For: fmt.Sprintf("shard %d", s.Shard), Cause: unheldCause, Since: s.Since})
 		}
 	}

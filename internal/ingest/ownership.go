@@ -56,17 +56,16 @@ func (in *Ingester) whileHeld(ctx context.Context, unit, onlyNode string, serve 
 // held reports whether the shard is this process's to feed.
 func (t *tableRun) held() bool { return t.state() != Unheld }
 
-// claim makes an empty commit when a shard has come to this node. Without it, an owner that was only frozen could still
-// commit, and this node would learn of that an interval later, at the cost of its hot rows and its index.
-// It creates no table, and leaves one alone that is paused for another engine.
-func (t *tableRun) claim(ctx context.Context, w *writer) error {
-	if t.unclaimed && w.committed.CommitID != "" && !t.paused.Load() {
-		if err := w.commitNow(ctx); err != nil {
-			return err
-		}
+// claim reports whether the loop must begin with a commit, which is empty, because the shard has come to this node. Without it, an owner
+// that was only frozen could still commit, and this node would learn of that an interval later, at the cost of its hot rows and its index.
+// Reading does not wait for it: it may lose many races with other shards. It creates no table, and leaves one alone that is paused for another engine.
+func (t *tableRun) claim(ctx context.Context, w *writer) bool {
+	t.unclaimed = t.unclaimed && w.committed.CommitID != "" && !t.paused.Load()
+	if !t.unclaimed || ctx.Err() != nil {
+		return false
 	}
-	t.unclaimed = false
-	return nil
+	w.dirty = true
+	return true
 }
 
 // How long a node of a cluster leaves a shard alone after another writer has changed it.

@@ -104,7 +104,7 @@ func TestShardsAndForwardingMoveOnKafka(t *testing.T) {
 				s.must(err)
 				all = append(all, status)
 			}
-			status := ingest.MergeStatus(all)
+			status := ingest.MergeStatus(all, time.Time{})
 			group := status.Forwards[0]
 			return len(status.Tables) == 1 && status.Tables[0].Rows == int64(4*round+4) && group.Node == owners[2] && group.Sent == 4
 		})

@@ -14,6 +14,7 @@ import (
 	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/forward"
 	"github.com/tarnstream/tarn/internal/ingest"
+	"github.com/tarnstream/tarn/internal/lake/laketest"
 	"github.com/tarnstream/tarn/internal/table"
 	"github.com/tarnstream/tarn/internal/unit"
 )
@@ -197,6 +198,84 @@ func TestANewOwnerFencesTheLastAtOnce(t *testing.T) {
 	})
 }
 
+func TestANewOwnerReadsWhileItsClaimIsUnderWay(t *testing.T) {
+	for name, overtaken := range map[string]bool{"and lands": false, "and the last owner commits first": true} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, func(s *site, d *dealer) {
+				s.spread(0, 4)
+				s.must(s.once())
+				var outage switchable
+				outage.set(failure.Retriablef("busy"))
+				a, b := s.join(d, "a", nil), s.join(d, "b", func(step, name string) error {
+					if step != laketest.StepCommit {
+						return nil
+					}
+					return outage.hook(step, name)
+				})
+				d.deal("a", "a")
+				tell := d.steal(table.Unit(topic, 1))
+				s.spread(4, 8)
+				if view := s.shardView(b.Ingester, 1); view.Committed || view.Rows() != 4 {
+					s.t.Fatalf("on b: committed %t, %d rows", view.Committed, view.Rows())
+				}
+				if overtaken {
+					_, err := a.Commit(s.t.Context(), nil)
+					s.must(err)
+				}
+				outage.set(nil)
+				pass(3 * time.Second)
+				s.spread(8, 12)
+				if _, err := a.Commit(s.t.Context(), nil); !errors.Is(err, commit.ErrChanged) {
+					s.t.Fatalf("the zombie's commit: %v", err)
+				}
+				tell()
+				synctest.Wait()
+				s.must(errors.Join(a.stop(), b.stop()))
+				s.expectAll(s.committed(), numberColumn, upTo(12)...)
+			})
+		})
+	}
+}
+
+func TestAShardWhoseColumnsClashDoesNotStandBack(t *testing.T) {
+	inCluster(t, func(s *site, d *dealer) {
+		s.spread(0, 4)
+		s.must(s.once())
+		a, b := s.join(d, "a", nil), s.join(d, "b", nil)
+		d.deal("a", "b")
+		pass(time.Second)
+		s.send(0, "", `{"n":4,"x":1}`)
+		s.send(1, "", `{"n":5,"y":"z"}`)
+		synctest.Wait()
+		_, err := a.Commit(s.t.Context(), nil)
+		s.must(err)
+		if _, err = b.Commit(s.t.Context(), nil); !errors.Is(err, commit.ErrClash) {
+			s.t.Fatalf("the later commit: %v", err)
+		}
+		synctest.Wait()
+		if view := s.shardView(b.Ingester, 1); view.Committed || view.Rows() != 3 {
+			s.t.Errorf("on b: committed %t, %d rows", view.Committed, view.Rows())
+		}
+	})
+}
+
+func TestAShardWaitsFromWhenItsNodeLeft(t *testing.T) {
+	inCluster(t, func(s *site, d *dealer) {
+		a, b := s.join(d, "a", nil), s.join(d, "b", nil)
+		d.deal("a", "b")
+		pass(5 * time.Second)
+		s.must(b.stop())
+		left := time.Now()
+		pass(time.Second)
+		status, err := a.Status(s.t.Context())
+		s.must(err)
+		merged := ingest.MergeStatus([]ingest.Status{status}, left).Tables[0]
+		if len(merged.Waits) != 1 || !merged.Waits[0].Since.Equal(left) || !merged.Shards[0].Since.Before(left) {
+			s.t.Errorf("it left at %s: %+v", left, merged)
+		}
+	})
+}
+
 func TestALostShardIsLetGoWithoutACommit(t *testing.T) {
 	for name, stuck := range map[string]bool{"with hot rows": false, "with a commit under way": true} {
 		t.Run(name, func(t *testing.T) {
@@ -330,7 +409,7 @@ func TestForwardingStaysOnItsNode(t *testing.T) {
 		groupWith := func(owner string) forward.Status {
 			d.give("forward:main", owner)
 			synctest.Wait()
-			return ingest.MergeStatus(onEach(s, nodes, func(p *process) (ingest.Status, error) { return p.Status(s.t.Context()) })).Forwards[0]
+			return ingest.MergeStatus(onEach(s, nodes, func(p *process) (ingest.Status, error) { return p.Status(s.t.Context()) }), time.Time{}).Forwards[0]
 		}
 		if group := groupWith("a"); group.State != forward.Waiting || group.Node != "" {
 			s.t.Errorf("%+v", group)

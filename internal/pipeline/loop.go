@@ -61,6 +61,8 @@ type Settings struct {
 	StopGrace time.Duration
 	// Abandon, as the cause with which Run's context ends, has the loop commit nothing more.
 	Abandon error
+	// CommitAtOnce has the first commit begin before anything is read, and not an interval later.
+	CommitAtOnce bool
 }
 
 const defaultStopGrace = 20 * time.Second
@@ -217,7 +219,9 @@ func (l *Loop[B]) Run(ctx context.Context) error {
 }
 
 func (l *Loop[B]) read(ctx, commitCtx context.Context) error {
-	l.commitAt = time.Now().Add(l.CommitInterval)
+	if l.commitAt = time.Now(); !l.CommitAtOnce {
+		l.commitAt = l.commitAt.Add(l.CommitInterval)
+	}
 	timer := time.NewTimer(l.CommitInterval)
 	defer timer.Stop()
 	var wakeAt time.Time
