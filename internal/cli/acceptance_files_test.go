@@ -29,7 +29,7 @@ func TestFilesNeedNoConfiguration(t *testing.T) {
 	load(people)
 	load(write("orders-1.jsonl", `{"person":1}`), write("orders-2.jsonl", `{"person":1}`), write("orders-3.jsonl.part", "{"), filepath.Join(dir, "data"))
 	load(people)
-	s.mentions(tarn("sql", "--format", "csv", "SELECT zip, count(*) FROM people JOIN orders ON id = person GROUP BY 1"), "02134,2\n")
+	s.mentions(tarn("sql", "--format", "csv", "SELECT zip, count(*) FROM people JOIN orders ON id = person GROUP BY 1"), `"02134",2`)
 	s.mentions(tarn("verify"), "people", "orders")
 
 	_, err := s.tarn("run", "--once", "--files", filepath.Join(dir, "*.avro"), "--data-dir", filepath.Join(dir, "data"))

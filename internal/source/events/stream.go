@@ -130,7 +130,11 @@ func (s *Stream) Open(_ context.Context, _ source.Topic, _ int32, cursor string,
 	}
 	// What an earlier reader received is hidden in the queue.
 	for _, m := range s.held.all() {
-		r.todo = append(r.todo, m.tasks...)
+		for _, t := range m.tasks {
+			if _, done := t.doneAs(landed); !done {
+				r.todo = append(r.todo, t)
+			}
+		}
 	}
 	return r, nil
 }

@@ -225,20 +225,20 @@ func TestChangedFile(t *testing.T) {
 }
 
 func TestChangeInMidFile(t *testing.T) {
-	old := slices.Repeat([]string{"old"}, batchRecords+2)
+	old := strings.Repeat(`{"word":"old","filler":"`+strings.Repeat("x", batchBytes/4)+"\"}\n", 6)
 	for name, c := range map[string]struct {
 		change func(s *site)
 		want   string
 	}{
 		"none":        {func(*site) {}, "old old"},
-		"appended":    {func(s *site) { s.write("a.jsonl", lines(old...)+lines("new")) }, "old old new"},
+		"appended":    {func(s *site) { s.write("a.jsonl", old+lines("new")) }, "old old new"},
 		"overwritten": {func(s *site) { s.write("a.jsonl", lines("new")) }, "new"},
 	} {
 		for _, crash := range []bool{false, true} {
 			t.Run(fmt.Sprint(name, " crash=", crash), func(t *testing.T) {
 				s := newSite(t, "*.jsonl")
-				s.write("a.jsonl", lines(old...))
-				if words, _ := s.next(); len(words) != batchRecords {
+				s.write("a.jsonl", old)
+				if words, _ := s.next(); len(words) != 4 {
 					t.Fatalf("the first batch has %d records", len(words))
 				}
 				if c.change(s); crash {
