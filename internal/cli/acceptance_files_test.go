@@ -23,7 +23,9 @@ func TestFilesNeedNoConfiguration(t *testing.T) {
 		s.must(os.Chtimes(path, time.Time{}, time.Now().Add(-time.Hour)))
 		return path
 	}
-	load := func(args ...string) { tarn(append([]string{"run", "--once", "--listen", "127.0.0.1:0", "--files"}, args...)...) }
+	load := func(args ...string) {
+		tarn(append([]string{"run", "--once", "--listen", "127.0.0.1:0", "--files"}, args...)...)
+	}
 
 	people := write("people.csv", "id,zip\n1,02134\n2,10001\n")
 	load(people)
