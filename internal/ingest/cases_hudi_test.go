@@ -184,6 +184,21 @@ func TestHudiTombstonesAreHiddenAndBounded(t *testing.T) {
 	})
 }
 
+func TestRunsThatEndAtOnceCleanAHudiTable(t *testing.T) {
+	atHudiSite(t, func(s *site) {
+		s.settings.Table.Retain.Snapshots = 3
+		for n := range 8 {
+			s.land(event("u", 1, fmt.Sprint(n), lsn(1+n)))
+			pass(time.Hour)
+		}
+		files := slices.DeleteFunc(s.world.Disk.Paths(), func(path string) bool { return !strings.HasSuffix(path, ".parquet") })
+		if len(files) > 3*2 { // Each has the row's file, and the empty one of the group that it left.
+			t.Errorf("three snapshots have left %v", files)
+		}
+		s.expect(s.committed(), "id v", "1 7")
+	})
+}
+
 func TestHudiStreamersColumnsAreOnlyInHudiTables(t *testing.T) {
 	const columns = "id _event_tx_id db_shard_source_partition"
 	change := message{key: `{"id":1}`, value: `{"after":{"id":1,"_event_tx_id":"mine","db_shard_source_partition":"too"},"op":"c","ts_ms":77,` +

@@ -2,10 +2,14 @@ package lake
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 )
+
+// ErrNotTarns is wrapped by the error for a copy-on-write table that another program made.
+var ErrNotTarns = errors.New("tarn did not write")
 
 // Both is a catalog with the tables of two formats. One that neither has is new in the first.
 // Files that are written aside are plain Parquet in one store, so the first reads and removes them all.
@@ -28,16 +32,17 @@ func (b Both) Names(ctx context.Context) ([]string, error) {
 	return slices.Compact(slices.Sorted(slices.Values(append(names, more...)))), nil
 }
 
-// Load implements Catalog.
+// Load implements Catalog. A folder that another program wrote does not take its name from the first format.
 func (b Both) Load(ctx context.Context, name string) (Table, error) {
 	t, err := b.Catalog.Load(ctx, name)
 	if err != nil || t.State().Version != "" {
 		return t, err
 	}
-	if other, err := b.Copying.Load(ctx, name); err != nil || other.State().Version != "" {
-		return other, err
+	other, err := b.Copying.Load(ctx, name)
+	if errors.Is(err, ErrNotTarns) || err == nil && other.State().Version == "" {
+		return t, nil
 	}
-	return t, nil
+	return other, err
 }
 
 // Drop implements Catalog.

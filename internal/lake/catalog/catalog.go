@@ -92,7 +92,9 @@ func Open(ctx context.Context, s Settings, dataDir, guestDir string) (*Lake, err
 		return c.Close()
 	}}
 	if warehouse != "" && checkWarehouse(warehouse) == nil {
-		l.Hudi, l.local = hudi.New(files, warehouse), store.IsLocal(warehouse)
+		folders := hudi.New(files, warehouse)
+		folders.Reserved = strings.Join(namespace, ".")
+		l.Hudi, l.local = folders, store.IsLocal(warehouse)
 	}
 	return l, nil
 }

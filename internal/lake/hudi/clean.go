@@ -10,10 +10,25 @@ import (
 	"github.com/tarnstream/tarn/internal/lake/store"
 )
 
+// publishLag allows for the time between the stamping of a commit and its publication.
+const publishLag = time.Minute
+
+// spentSince returns a time by which the oldest snapshot had replaced all before it. It is
+// not that of the clean, or a process that ends before the grace does would never delete a file.
+func (t *table) spentSince() time.Time {
+	since := time.UnixMilli(t.last.oldest().TimeMs).Add(publishLag)
+	if history := t.last.History; len(history) > 1 { // The next is stamped only once this is published, however late.
+		since = time.UnixMilli(history[1].TimeMs + 1)
+	}
+	if now := t.lake.Now(); now.Before(since) {
+		return now
+	}
+	return since
+}
+
 // expired returns what only the snapshots from one on, and before the oldest that is left, needed.
-// Hudi's readers could ask for those until the clean, so that is when their grace begins.
-func (t *table) expired(ctx context.Context, from snapshot, cleaned time.Time) (lake.Garbage, error) {
-	garbage, oldest := lake.Garbage{Since: cleaned}, t.last.oldest()
+func (t *table) expired(ctx context.Context, from snapshot) (lake.Garbage, error) {
+	garbage, oldest := lake.Garbage{Since: t.spentSince()}, t.last.oldest()
 	for number := from.Number + 1; number <= oldest.Number; number++ {
 		e, err := t.readEntry(ctx, number)
 		if err != nil {
@@ -74,8 +89,7 @@ func (t *table) Orphans(ctx context.Context, before time.Time, _ ...string) (lak
 	if err != nil {
 		return lake.Garbage{}, err
 	}
-	// When the last clean was is not recorded.
-	garbage, needed := lake.Garbage{Since: t.lake.Now()}, oldest.paths()
+	garbage, needed := lake.Garbage{Since: now.spentSince()}, oldest.paths()
 	for _, at := range suspects {
 		if now.isSpent(at) && !needed[at] {
 			garbage.Locations = append(garbage.Locations, t.at(at))

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/google/uuid"
@@ -97,7 +98,7 @@ func (t *table) drafts(ctx context.Context, change lake.Change) (drafts []*draft
 	}
 	ended := slices.Concat(slices.Collect(maps.Values(ending))...)
 	// Spark fails over a column of another type even in a file without rows.
-	if t.last.exists() && !keepsIDs(t.state.Schema.Fields(), change.Schema.Fields()) {
+	if t.last.exists() && !keepsTypes(t.state.Schema.Fields(), change.Schema.Fields()) {
 		for _, d := range drafts {
 			goesOn[d.name().group] = true
 		}
@@ -193,6 +194,9 @@ func (t *table) stageMetadata(ctx context.Context, e *entry, p *plan, stats []wr
 
 // checkVacant refuses to make a table of a folder that is in use.
 func (t *table) checkVacant(ctx context.Context) error {
+	if strings.EqualFold(t.name, t.lake.Reserved) {
+		return failure.Fatalf("table %s: its folder %s is that of the namespace's Iceberg tables; choose another table.name", t.name, store.Name(t.home))
+	}
 	names, err := t.files.Entries(ctx, t.home)
 	if err != nil {
 		return store.ReadError(t.home, err)

@@ -3,6 +3,7 @@ package hudi_test
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"strings"
 	"sync"
@@ -205,6 +206,33 @@ func TestWhatOthersWroteIsRefused(t *testing.T) {
 	must(t, s.files.Remove(t.Context(), home+"/"+s.paths(".hoodie/*.commit")[1]))
 	_, err = replace(t, s.load(), 3)
 	wantError(t, err, failure.Fatal, "rolled it back")
+}
+
+func TestOtherFoldersOfTheWarehouseAreNoObstacle(t *testing.T) {
+	s := newSite(t)
+	mustReplace(t, s.load(), 1)
+	for _, path := range []string{"/w/lost+found/x", "/w/streamer/.hoodie/20240101000000000.commit"} {
+		must(t, store.WriteFile(t.Context(), s.files, path, nil))
+	}
+	both := lake.Both{Catalog: hudi.New(s.files, "file:///first"), Copying: s.lake(func(_, path string) error {
+		if strings.HasPrefix(path, "/w/lost+found") {
+			return fs.ErrPermission
+		}
+		return nil
+	})}
+	names, err := both.Names(t.Context())
+	must(t, err)
+	want(t, names, "t")
+	if table, err := both.Load(t.Context(), "streamer"); err != nil || table.State().Version != "" {
+		t.Errorf("the name of another program's table is not free in the first format: %v", err)
+	}
+}
+
+func TestNoTableTakesTheFolderOfIcebergs(t *testing.T) {
+	l := newSite(t).lake(nil)
+	l.Reserved = "t"
+	_, err := replace(t, load(t, l), 1)
+	wantError(t, err, failure.Fatal, "the namespace's Iceberg tables; choose another table.name")
 }
 
 // careless is a store that ignores conditions.

@@ -228,6 +228,42 @@ func TestEmptyFilesFollowAChangeOfType(t *testing.T) {
 	want(t, s.seen(text.Field(0)), "x")
 }
 
+func TestEmptyFilesFollowAWidening(t *testing.T) {
+	s := newSite(t)
+	table := mustAdd(t, s.load().With(byDay), schemaOf(record.Field("id", record.Int), record.Field("day", record.String)), `{"id":1,"day":"d1"}`, "id")
+	table, err := table.Commit(t.Context(), lake.Change{Schema: table.State().Schema, Key: []string{"id"}, Remove: table.State().Data})
+	must(t, err)
+	mustReplace(t, table, 2)
+	if _, commit := s.lastCommit(); len(commit.Stats["day=d1"]) != 1 {
+		t.Errorf("the ended group was not written again: %+v", commit.Stats)
+	}
+}
+
+func TestTheGraceOfOldFilesRunsFromTheirReplacement(t *testing.T) {
+	s, began := newSite(t), time.Now().Truncate(time.Second)
+	l, now := s.lake(nil), began
+	l.Now = func() time.Time { return now }
+	table := load(t, l)
+	for n := range 4 {
+		table, now = mustReplace(t, table, n), now.Add(time.Hour)
+	}
+	for _, c := range []struct {
+		keep  int
+		since time.Duration
+	}{{3, 2*time.Hour + time.Millisecond}, {1, 3*time.Hour + time.Minute}} {
+		next, find, err := table.Expire(t.Context(), lake.Keep{Snapshots: c.keep})
+		must(t, err)
+		table = next
+		expired, err := find(t.Context())
+		must(t, err)
+		orphans, err := table.Orphans(t.Context(), now)
+		must(t, err)
+		if expired.Since.Sub(began) != c.since || orphans.Since.Sub(began) != c.since {
+			t.Errorf("with %d kept, the grace begins after %v, and for orphans %v; want %v", c.keep, expired.Since.Sub(began), orphans.Since.Sub(began), c.since)
+		}
+	}
+}
+
 func TestCleaningBoundsTheTable(t *testing.T) {
 	s := newSite(t)
 	table := s.load()

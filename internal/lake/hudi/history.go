@@ -77,6 +77,5 @@ func (t *table) Expire(ctx context.Context, keep lake.Keep) (lake.Table, func(co
 	if err != nil {
 		return nil, nil, err
 	}
-	from, expired := t.last.oldest(), t.lake.Now()
-	return now, func(ctx context.Context) (lake.Garbage, error) { return now.expired(ctx, from, expired) }, nil
+	return now, func(ctx context.Context) (lake.Garbage, error) { return now.expired(ctx, t.last.oldest()) }, nil
 }

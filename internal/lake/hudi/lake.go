@@ -35,6 +35,8 @@ const (
 type Lake struct {
 	// Now is the clock, which need not go forward.
 	Now func() time.Time
+	// Reserved is the folder of the warehouse's Iceberg tables, which Hudi's readers would take for partitions of a table there.
+	Reserved string
 
 	files     store.Publisher
 	warehouse string
@@ -58,7 +60,9 @@ func (l *Lake) Names(ctx context.Context) (names []string, _ error) {
 			continue
 		}
 		seen, err := l.folder(name).look(ctx)
-		if err != nil {
+		if errors.Is(err, fs.ErrPermission) { // Somebody else's, such as a volume's lost+found.
+			continue
+		} else if err != nil {
 			return nil, err
 		}
 		if seen.head > 0 && slices.ContainsFunc(seen.timeline, func(file string) bool { return strings.HasSuffix(file, commitSuffix) }) {

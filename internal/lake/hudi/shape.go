@@ -87,10 +87,10 @@ func lastFieldID(fields []arrow.Field) (last int) {
 	return last
 }
 
-// keepsIDs reports whether all the old fields are still there. One that changes its type, unless it only widens, gets another id.
-func keepsIDs(old, now []arrow.Field) bool {
+// keepsTypes reports whether all the old fields are still there, as they were. One that changes its type gets another id, unless it only widens.
+func keepsTypes(old, now []arrow.Field) bool {
 	return !slices.ContainsFunc(old, func(f arrow.Field) bool {
 		at := record.ByID(now, f)
-		return at < 0 || !keepsIDs(record.Children(f.Type), record.Children(now[at].Type))
+		return at < 0 || record.TypeName(f.Type) != record.TypeName(now[at].Type) || !keepsTypes(record.Children(f.Type), record.Children(now[at].Type))
 	})
 }

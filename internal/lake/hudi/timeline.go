@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tarnstream/tarn/internal/failure"
+	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/lake/store"
 )
 
@@ -80,7 +81,7 @@ func (f folder) checkOwn(s sight, head *entry) error {
 		}
 		found := store.Name(f.at(timelineFolder, name))
 		if !head.exists() {
-			return failure.Fatalf("table %s is a Hudi table that tarn did not write (it has %s), and tarn cannot continue it; choose another table.name, and point its readers there once that has caught up", f.name, found)
+			return failure.Fatalf("table %s is a Hudi table that %w (it has %s), and tarn cannot continue it; choose another table.name, and point its readers there once that has caught up", f.name, lake.ErrNotTarns, found)
 		}
 		return failure.Fatalf("table %s was changed by another Hudi writer (it has %s), and tarn must be its only one; stop that writer and its table services, then build the table again under another table.name", f.name, found)
 	}
