@@ -244,6 +244,59 @@ func TestRepeatsLandOnce(t *testing.T) {
 	}
 }
 
+func TestTableReturnsFromAnotherNode(t *testing.T) {
+	s := newSite(t)
+	s.send(s.put("a.jsonl", "a"))
+	first := s.stream()
+	open := func() {
+		var err error
+		s.reader, err = first.Open(t.Context(), source.Topic{}, 0, s.cursor, source.Start{})
+		must(t, err)
+		t.Cleanup(s.reader.Close)
+	}
+	open()
+	s.expect("a")
+
+	// That is never committed. The other node lands it, and in time forgets it.
+	s.cursor = ""
+	s.showAll()
+	s.crash()
+	s.expect("a")
+	s.done(s.cursor, 0)
+	s.clock = s.clock.Add(48 * time.Hour)
+	s.send(s.put("b.jsonl", "b"))
+	s.expect("b")
+	s.done(s.cursor, 0)
+
+	open()
+	s.expect()
+}
+
+func TestNothingIsForgottenWhileItsMessageMayBeHidden(t *testing.T) {
+	s := newSite(t)
+	s.send(s.put("a.jsonl", "a"))
+	s.expect("a")
+	// After a long stop, one run has received the message again and crashed. The next finds the queue empty.
+	s.clock = s.clock.Add(48 * time.Hour)
+	s.crash()
+	s.expect()
+	s.showAll()
+	s.expect()
+	s.done(s.cursor, 0)
+
+	// Runs that are all short still forget.
+	for _, name := range []string{"b", "c"} {
+		s.clock = s.clock.Add(48 * time.Hour)
+		s.send(s.put(name+".jsonl", name))
+		s.crash()
+		s.expect(name)
+		s.done(s.cursor, 0)
+	}
+	if _, landed, _ := parseCursor(s.cursor); len(landed) != 2 {
+		t.Errorf("%d objects are remembered, want the last two", len(landed))
+	}
+}
+
 func TestCrashInMidObject(t *testing.T) {
 	for _, overwritten := range []bool{false, true} {
 		s := newSite(t)

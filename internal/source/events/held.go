@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 )
 
 // message is one of the queue's.
@@ -12,6 +13,7 @@ type message struct {
 	id, receipt, body string
 	tasks             []task
 	arrival           int
+	receivedAt        time.Time
 }
 
 // task is an object to land or, if it has a refusal, a message that is no notification.
@@ -56,6 +58,13 @@ func (h *held) all() []message {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return slices.SortedFunc(maps.Values(h.messages), func(a, b message) int { return cmp.Compare(a.arrival, b.arrival) })
+}
+
+// expire lets go of those that were received before a time.
+func (h *held) expire(before time.Time) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	maps.DeleteFunc(h.messages, func(_ string, m message) bool { return m.receivedAt.Before(before) })
 }
 
 // drop keeps any that has been delivered again meanwhile.

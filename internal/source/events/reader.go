@@ -34,6 +34,9 @@ type reader struct {
 	// moved says that the cursor has changed since the last batch with one.
 	moved, idle bool
 
+	// lastMinute is the latest of those in the cursor that it was opened at.
+	lastMinute uint32
+
 	openedAt, sweptAt time.Time
 	todo              []task
 	// copied and records are those of place.Object, once it is open.
@@ -109,7 +112,7 @@ func (r *reader) receive(ctx context.Context) (atEnd bool, _ error) {
 		return false, err
 	}
 	for _, m := range messages {
-		m.tasks, m.body = r.tasksOf(m), ""
+		m.tasks, m.body, m.receivedAt = r.tasksOf(m), "", r.now()
 		r.held.add(m)
 		r.todo = append(r.todo, m.tasks...)
 		r.place.Received++
@@ -142,6 +145,11 @@ func (r *reader) sweep() {
 		return
 	}
 	r.sweptAt = now
+	horizon := now.Add(-remember)
+	if now.Sub(r.openedAt) <= time.Duration(r.settings.Visibility) {
+		// A run that crashed may have hidden them, so the stop does not count yet.
+		horizon = time.Unix(int64(min(r.lastMinute, minute(now)))*60, 0).Add(-remember)
+	}
 	needed := map[uint64]bool{}
 	for _, m := range r.held.all() {
 		for _, t := range m.tasks {
@@ -149,8 +157,9 @@ func (r *reader) sweep() {
 		}
 	}
 	for id, at := range r.landed.Now() {
-		if at < minute(now.Add(-remember)) && !needed[id] {
+		if int64(at) < horizon.Unix()/60 && !needed[id] {
 			r.landed.Delete(id)
+			r.moved = true
 		}
 	}
 }

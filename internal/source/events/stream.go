@@ -125,6 +125,11 @@ func (s *Stream) Open(_ context.Context, _ source.Topic, _ int32, cursor string,
 		return nil, err
 	}
 	r := &reader{Stream: s, landed: files.NewJournal(landed), place: p, moved: true, openedAt: s.now()}
+	for _, at := range landed {
+		r.lastMinute = max(r.lastMinute, at)
+	}
+	// The queue has shown older messages again, so another node may have landed their objects and forgotten them since.
+	s.held.expire(r.openedAt.Add(-time.Duration(s.settings.Visibility)))
 	if p.Object != nil {
 		r.todo = []task{{id: p.ID, writeID: p.WriteID, object: *p.Object}}
 	}
