@@ -4,7 +4,6 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-	"time"
 )
 
 func TestFilesNeedNoConfiguration(t *testing.T) {
@@ -20,7 +19,6 @@ func TestFilesNeedNoConfiguration(t *testing.T) {
 	write := func(name, text string) string {
 		path := filepath.Join(dir, name)
 		s.must(os.WriteFile(path, []byte(text), 0o644))
-		s.must(os.Chtimes(path, time.Time{}, time.Now().Add(-time.Hour)))
 		return path
 	}
 	load := func(args ...string) {

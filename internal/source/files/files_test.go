@@ -294,6 +294,20 @@ func TestFileMustSettle(t *testing.T) {
 	s.expect("c")
 }
 
+// Some programs that copy give the file an old time until they have finished.
+func TestFileWithAnOldTimeMustSettleToo(t *testing.T) {
+	s := newSite(t, "*.jsonl")
+	s.settings.Settle = unit.Duration(time.Hour)
+	s.write("a.jsonl", lines("a"))
+	must(t, os.Chtimes(s.path("a.jsonl"), time.Unix(1, 0), time.Unix(1, 0)))
+	if words, _ := s.next(); len(words) > 0 {
+		t.Fatal("a file that has just changed was read at once")
+	}
+	s.clock = time.Now().Add(2 * time.Hour)
+	s.restart()
+	s.expect("a")
+}
+
 func TestUnfinishedFile(t *testing.T) {
 	s := newSite(t, "*.gz")
 	whole := gzipped(lines("a", "b"))

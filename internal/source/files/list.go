@@ -21,7 +21,9 @@ import (
 type file struct {
 	path     string // Absolute, or a location.
 	modified time.Time
-	stamp    uint32
+	// changed is, on disk, the last change of any kind. A program that copies may have set modified back.
+	changed time.Time
+	stamp   uint32
 }
 
 func (f file) id() uint64 { return xxh3.HashString(f.path) }
@@ -186,7 +188,7 @@ func (w *walker) visit(path string) error {
 		return diskError("list", path, err)
 	}
 	if info.Mode&unix.S_IFMT == unix.S_IFREG {
-		w.add(file{path: path, modified: time.Unix(info.Mtim.Unix()), stamp: stampOf(&info)})
+		w.add(file{path: path, modified: time.Unix(info.Mtim.Unix()), changed: time.Unix(info.Ctim.Unix()), stamp: stampOf(&info)})
 	}
 	return nil
 }

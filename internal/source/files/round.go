@@ -113,9 +113,9 @@ func (r *reader) place(f file, w *waiter, now time.Time) bool {
 	return true
 }
 
-// stillFor goes by the file's own time, or if that is in the future, by what has been seen.
+// stillFor goes by the later of the file's own times, or if that is in the future, by what has been seen.
 func (w waiter) stillFor(f file, now time.Time) time.Duration {
-	return max(now.Sub(f.modified), now.Sub(w.stillSince))
+	return max(min(now.Sub(f.modified), now.Sub(f.changed)), now.Sub(w.stillSince))
 }
 
 // await leaves an unfinished file until it changes, or patience ends.
