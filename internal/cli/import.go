@@ -89,8 +89,13 @@ Give the job's own options as flags. Secrets are not copied: each becomes a vari
 func printImport(stdout, stderr io.Writer, result streamer.Result) error {
 	_, printErr := stdout.Write(result.YAML)
 	_, reportErr := io.WriteString(stderr, result.Report())
-	// Some variables stand for a URL, and a password may be one too.
-	if err := config.Check(result.YAML, func(string) (string, bool) { return "https://unset", true }); err != nil {
+	standIn := func(name string) (string, bool) {
+		if strings.HasSuffix(name, "_URL") {
+			return "https://unset", true
+		}
+		return "unset", true
+	}
+	if err := config.Check(result.YAML, standIn); err != nil {
 		return fmt.Errorf("the configuration needs a correction: %w", err)
 	}
 	return errors.Join(printErr, reportErr)

@@ -173,6 +173,8 @@ func (j *job) listRest() {
 		switch {
 		case j.used[key] && p.lostBackslash:
 			j.notef(`%s had a backslash that escapes nothing, and has lost it; write \\ to keep it.`, p.Key)
+		case j.used[key] && len(p.Value) > 2 && strings.HasPrefix(p.Value, `"`) && strings.HasSuffix(p.Value, `"`):
+			j.notef("%s is in quotes, which in a properties file are part of the value; remove them if they are not.", p.Key)
 		case j.used[key] || p.Value == "" && advice != "":
 		case needless.MatchString(key):
 			j.needless = append(j.needless, p.Key)

@@ -60,6 +60,7 @@ func TestCases(t *testing.T) {
 		kafka:                                `start: "latest"`,
 		kafka + "auto.offset.reset=EARLIEST": `start: "earliest"`,
 		kafka + "auto.offset.reset=group":    "auto.offset.reset: tarn reads no other group's offsets",
+		kafka + `--target-table="t"`:         "--target-table is in quotes",
 		kafka + "--checkpoint=17":            "names no topic",
 		kafka + "--checkpoint=t,0:x":         `"0:x" is not PARTITION:OFFSET`,
 		kafka + "--checkpoint=17\n" + prefix + "source.kafka.checkpoint.type=single_offset": `start: "t,0:17"`,

@@ -220,11 +220,11 @@ func (j *job) mapPulsar(string) error {
 	topic, err := j.need(pulsarKeys + "topic")
 	pulsar := j.pipeline.child("source").child("pulsar")
 	j.topic = path.Base(topic)
-	if address := cmp.Or(j.take(pulsarKeys+"endpoint.service.url"), "pulsar://localhost:6650"); strings.Contains(address, "@") {
-		j.secret(pulsar, "url", "PULSAR_URL", pulsarKeys+"endpoint.service.url")
-	} else {
-		pulsar.text("url", address)
+	address := cmp.Or(j.take(pulsarKeys+"endpoint.service.url"), "pulsar://localhost:6650")
+	if strings.Contains(address, "@") {
+		return errors.New(pulsarKeys + "endpoint.service.url holds a credential; remove that, and set source.pulsar.token afterwards")
 	}
+	pulsar.text("url", address)
 	pulsar.text("topic", topic)
 	pulsar.text("start", j.startAt(strings.EqualFold(j.take(pulsarKeys+"offset.autoResetStrategy"), "earliest")))
 	j.leave("tarn takes no checkpoint of Pulsar; set source.pulsar.start to a time", "--checkpoint")
