@@ -7,12 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -84,14 +84,17 @@ func checkRecordKeys(rows []sandbox.Row) error {
 // checkStreamerColumns requires every row of a capture's table to have Hudi Streamer's columns.
 func (s *site) checkStreamerColumns(table string, postgres bool) {
 	want := []string{"_change_operation_type", "_upstream_event_processed_ts_ms", shardSourceColumn, "_event_origin_ts_ms"}
+	position := []string{"_event_bin_file", "_event_pos", "_event_row", "_event_seq"}
 	if postgres {
-		want = append(want, "_event_tx_id", "_event_lsn")
-	} else {
-		want = append(want, "_event_bin_file", "_event_pos", "_event_row", "_event_seq")
+		want, position = append(want, "_event_tx_id"), []string{"_event_lsn"}
 	}
 	rows, err := hudiPython.ask(map[string]any{"path": s.hudiPath(table)})
 	must(s.t, err)
 	for _, row := range rows {
+		want := want
+		if row["_change_operation_type"] != "r" { // A snapshot's read has no position of its own.
+			want = slices.Concat(want, position)
+		}
 		_, hasXmin := row["_event_xmin"]
 		if slices.ContainsFunc(want, func(name string) bool { return row[name] == nil }) || hasXmin != postgres || row[shardSourceColumn] != "shop" {
 			s.t.Fatalf("%s lacks one of %q: %v", table, want, row)
@@ -108,8 +111,7 @@ func TestCapturesInHudi(t *testing.T) {
 			orders = "shop.shop.orders"
 		}
 		// An order's status changes, so its row moves between partitions.
-		partitioned := slices.Contains(c.Topics(), orders)
-		if partitioned {
+		if slices.Contains(c.Topics(), orders) {
 			pipeline += fmt.Sprintf(", overrides: {%s: {table: {partition_by: [status]}}}", orders)
 		}
 		s := newEmbeddedSite(t, pipeline)
@@ -169,15 +171,37 @@ func (s *site) baseFiles(table string) (instants []string) {
 	return instants
 }
 
-// midCommit reports whether a table has data files of a commit that has not completed.
-func (s *site) midCommit(table string) bool {
+// staging reports whether a commit has begun to write its files.
+func (s *site) staging(table string) bool {
+	staged, _ := os.ReadDir(filepath.Join(s.hudiPath(table), ".hoodie/.aux/tarn/staged"))
+	return len(staged) > 0 && !s.publishing(table)
+}
+
+// killWhen kills a node while a condition holds. It freezes the node to be sure of that, since the moment is short.
+func (s *site) killWhen(node *process, holds func() bool) {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		if !holds() {
+			continue
+		}
+		must(s.t, node.cmd.Process.Signal(syscall.SIGSTOP))
+		if time.Sleep(50 * time.Millisecond); holds() {
+			node.kill()
+			return
+		}
+		must(s.t, node.cmd.Process.Signal(syscall.SIGCONT))
+	}
+	s.t.Fatal(node.explain(errors.New("the node was never caught inside a commit")))
+}
+
+// publishing reports whether readers can list data files of a commit that has not completed.
+func (s *site) publishing(table string) bool {
 	files := s.baseFiles(table)
 	completed := s.timeline(table)
 	return len(files) > 0 && slices.Max(files) > slices.Max(completed)
 }
 
 func TestHudiKilledInMidCommit(t *testing.T) {
-	const kills, orders, kept = 5, "shop_public_orders", 3
+	const orders, kept = "shop_public_orders", 3
 	t.Logf("-seed %d", *seed)
 	startHudiReaders(t)
 	s := newSite(t, "")
@@ -188,45 +212,42 @@ func TestHudiKilledInMidCommit(t *testing.T) {
 	shop, ticks := sandbox.NewShop(*seed, s.registry), newCounter(t, s)
 	must(t, s.producer.Produce(t.Context(), append(shop.Snapshot(50, 500), ticks.next(10)...)...))
 	must(t, s.launch("--once").wait())
-	first := s.timeline(orders)
 
 	stopLoad := steadily(t, func() error {
 		return s.producer.Produce(t.Context(), slices.Concat(shop.UpdateOrders(3), shop.Trade(1), ticks.next(2))...)
 	})
-	random := rand.New(rand.NewPCG(*seed, 1))
-	for hits, deadline := 0, time.Now().Add(patience); hits < kills; {
+	for kill, inside := range []func(string) bool{s.publishing, s.staging, s.publishing} {
 		before := s.timeline(orders)
 		node := s.launch()
 		must(t, node.await(func() error {
-			if now := s.timeline(orders); slices.Max(now) == slices.Max(before) {
+			if slices.Max(s.timeline(orders)) == slices.Max(before) {
 				return errors.New("nothing has been committed")
 			}
 			return nil
 		}))
-		time.Sleep(time.Duration(random.Int64N(int64(200 * time.Millisecond))))
-		for !s.midCommit(orders) && time.Now().Before(deadline) {
-			time.Sleep(time.Millisecond)
-		}
-		if node.kill(); !s.midCommit(orders) {
-			if time.Now().After(deadline) {
-				t.Fatalf("only %d kills landed inside a commit", hits)
-			}
-			continue
-		}
+		s.killWhen(node, func() bool { return inside(orders) })
 		// The readers must see the last commit, and nothing of the one that was cut short.
 		readers := []*engine{hudiPython}
-		if hits++; hits == kills {
+		if kill == 0 {
 			readers = append(readers, hudiSpark)
 		}
 		s.checkSameAsSQL(orders, readers)
 	}
 
+	// What a killed node had yet to delete stays until it is old enough for an orphan, so the last node's own commit is followed.
+	killed := slices.Max(s.baseFiles(orders))
 	node := s.launch()
 	s.awaitServing(node)
+	var followed string
+	var files int
 	must(t, node.await(func() error {
-		completed := s.timeline(orders)
-		if files := s.baseFiles(orders); slices.Contains(completed, first[0]) || slices.Contains(files, first[0]) {
-			return fmt.Errorf("the first commit is neither archived nor cleaned: %d commits, %d files", len(completed), len(files))
+		completed, instants := s.timeline(orders), s.baseFiles(orders)
+		if newest := slices.Max(completed); followed == "" && newest > killed && slices.Contains(instants, newest) {
+			followed = newest
+		}
+		left := len(slices.DeleteFunc(instants, func(instant string) bool { return instant != followed }))
+		if files = max(files, left); left == files || slices.Contains(completed, followed) {
+			return fmt.Errorf("commit %q is not archived and cleaned: %d of its %d files are left", followed, left, files)
 		}
 		return nil
 	}))
