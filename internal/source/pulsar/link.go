@@ -36,7 +36,7 @@ func (s *Stream) connect() (*link, error) {
 	options := client.ClientOptions{
 		URL: s.settings.URL, TLSConfig: s.tls, TLSValidateHostname: true, TLSAllowInsecureConnection: s.settings.TLS.InsecureSkipVerify,
 		ConnectionTimeout: requestTimeout, OperationTimeout: requestTimeout, ConnectionMaxIdleTime: -1,
-		Logger: clientlog.NewLoggerWithSlog(slog.New(listener{trouble: l.trouble})), MetricsRegisterer: prometheus.NewRegistry(),
+		Logger: reconnects{clientlog.NewLoggerWithSlog(slog.New(listener{trouble: l.trouble})), l.trouble}, MetricsRegisterer: prometheus.NewRegistry(),
 	}
 	switch tls := s.settings.TLS; {
 	case s.settings.Token != "":
@@ -64,13 +64,14 @@ func ask[T any](ctx context.Context, l *link, call func() (T, error)) (result T,
 		err    error
 	}
 	answered := make(chan answer, 1)
-	l.calls.Go(func() {
+	// Nothing waits for this: the library never answers a call that was still queued when its consumer closed.
+	go func() {
 		result, err := call()
 		answered <- answer{result, err}
 		if l.troubled.Err() != nil {
 			closeLate(result, err)
 		}
-	})
+	}()
 	select {
 	case a := <-answered:
 		if a.err == nil {
@@ -111,6 +112,25 @@ func containsAny(text string, words ...string) bool {
 		}
 	}
 	return false
+}
+
+// reconnects makes trouble before the library reconnects a consumer. The library drops the rest of the entry that it
+// was handing out, and resumes at the next one in its queue, so only a new reader at the cursor loses nothing.
+//
+// The line is at the debug level, at which a listener would have the library format one for every entry.
+type reconnects struct {
+	clientlog.Logger
+	trouble func(error)
+}
+
+func (r reconnects) SubLogger(fields clientlog.Fields) clientlog.Logger {
+	return reconnects{r.Logger.SubLogger(fields), r.trouble}
+}
+
+func (r reconnects) Debug(args ...any) {
+	if len(args) == 1 && args[0] == "runEventsLoop will reconnect" {
+		r.trouble(failure.Retriablef("the connection to Pulsar was lost, or the topic has moved to another broker"))
+	}
 }
 
 // listener is the library's log. The words that it knows are those of the version in go.mod.
