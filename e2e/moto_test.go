@@ -43,8 +43,3 @@ func startMoto(t *testing.T) *moto {
 func (m *moto) config() aws.Config {
 	return aws.Config{Region: s3Region, BaseEndpoint: &m.url, Credentials: credentials.NewStaticCredentialsProvider(s3Key, s3Secret, "")}
 }
-
-// env points the AWS SDK of a command at the server, for every service.
-func (m *moto) env() []string {
-	return []string{"AWS_ENDPOINT_URL=" + m.url, "AWS_REGION=" + s3Region, "AWS_ACCESS_KEY_ID=" + s3Key, "AWS_SECRET_ACCESS_KEY=" + s3Secret}
-}

@@ -75,9 +75,10 @@ type orders struct {
 	sent int
 }
 
-func (o *orders) send(count int) {
+// sendRound sends a hundred.
+func (o *orders) sendRound() {
 	var messages []*pulsar.ProducerMessage
-	for range count {
+	for range 100 {
 		o.sent++
 		messages = append(messages, &pulsar.ProducerMessage{
 			Key: fmt.Sprint("user-", o.sent%10), Payload: fmt.Appendf(nil, `{"n": %d}`, o.sent), Properties: map[string]string{"from": "shop"},
@@ -132,7 +133,7 @@ func (p *pulsarServer) testPipeline(t *testing.T) {
 		_, err := p.admin(t.Context(), http.MethodPut, "orders/subscription/"+subscription, "")
 		must(t, err)
 	}
-	o.send(100)
+	o.sendRound()
 	between := time.Now().Add(2 * time.Millisecond)
 	time.Sleep(time.Until(between))
 
@@ -153,15 +154,15 @@ pipelines:
 
 	node := s.launch()
 	s.awaitServing(node)
-	o.send(100)
+	o.sendRound()
 	must(t, node.await(compare))
 	p.wire.setCut(true)
 	p.wire.setCut(false)
-	o.send(100)
+	o.sendRound()
 	must(t, node.await(compare))
-	o.send(100)
+	o.sendRound()
 	node.kill()
-	o.send(100)
+	o.sendRound()
 	must(t, s.launch("--once").wait())
 	must(t, compare())
 	if held := o.backlog("tarn-whole-table"); held < 1 || held > 3*5 {
@@ -170,7 +171,7 @@ pipelines:
 
 	// The library would pass over this message, and deliver the next.
 	o.produce(t, pulsar.ProducerOptions{Topic: "orders-partition-0", Encryption: newEncryption(t)}, &pulsar.ProducerMessage{Payload: []byte("{}")})
-	o.send(100)
+	o.sendRound()
 	if err := s.launch("--once").wait(); err == nil || !strings.Contains(err.Error(), "encrypted") {
 		t.Errorf("with an encrypted message: %v", err)
 	}

@@ -104,7 +104,12 @@ func (s *session) expect(want ...string) {
 	}
 }
 
-func (s *session) expectFatal(words ...string) error {
+func (s *session) expectFatal(words ...string) {
+	s.Helper()
+	_ = s.fatal(words)
+}
+
+func (s *session) fatal(words []string) error {
 	s.Helper()
 	got, err := s.drain()
 	if err == nil || len(got) > 0 || !failure.IsClassified(err) || failure.ClassOf(err) != failure.Fatal {
@@ -120,7 +125,7 @@ func (s *session) expectFatal(words ...string) error {
 
 func (s *session) expectGone(words ...string) {
 	s.Helper()
-	if err := s.expectFatal(words...); !errors.Is(err, source.ErrGone) {
+	if err := s.fatal(words); !errors.Is(err, source.ErrGone) {
 		s.Errorf("%q is not ErrGone", err)
 	}
 }

@@ -76,7 +76,7 @@ func sqliteType(declared string) arrow.DataType {
 		return record.String
 	case has("BLOB"):
 		return record.Binary
-	case has("REAL") || has("FLOA") || has("DOUB"):
+	case has("REAL") || has("FLOA") || has("DOUB"): //nolint:misspell // SQLite's own rule.
 		return record.Double
 	case has("BOOL"):
 		return record.Bool

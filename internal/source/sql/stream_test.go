@@ -61,9 +61,9 @@ func (s *site) exec(statements string) {
 	s.must(err)
 }
 
-// series is a table of the numbers i from first to last.
-func series(first, last int) string {
-	return fmt.Sprintf("(WITH RECURSIVE n(i) AS (SELECT %d UNION ALL SELECT i + 1 FROM n WHERE i < %d) SELECT i FROM n)", first, last)
+// series is a table of the numbers i from 1 to last.
+func series(last int) string {
+	return fmt.Sprintf("(WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d) SELECT i FROM n)", last)
 }
 
 func (s *site) stream() *Stream {
@@ -219,7 +219,7 @@ func TestTiesAreReadOnce(t *testing.T) {
 func TestTieLargerThanACursorLists(t *testing.T) {
 	for name, table := range map[string]string{"key": "id INTEGER PRIMARY KEY", "no key": "id INT"} {
 		t.Run(name, func(t *testing.T) {
-			s := newSite(t, "at", "CREATE TABLE t ("+table+", at INT, v); INSERT INTO t SELECT 2 * i, 7, i FROM "+series(1, 1500))
+			s := newSite(t, "at", "CREATE TABLE t ("+table+", at INT, v); INSERT INTO t SELECT 2 * i, 7, i FROM "+series(1500))
 			s.same(slices.Concat(s.crash(700), s.crash(400), s.crash(1), s.read()), s.column("SELECT v FROM t"))
 			if len(s.cursor) > 20<<10 {
 				t.Fatalf("the cursor takes %d bytes", len(s.cursor))
@@ -227,7 +227,7 @@ func TestTieLargerThanACursorLists(t *testing.T) {
 
 			// While tarn is down rows join the tie in its middle, leave it, and change within it.
 			s.stop()
-			s.exec("INSERT INTO t SELECT 2 * i + 1, 7, -i FROM " + series(1, 90) + "; DELETE FROM t WHERE v BETWEEN 500 AND 520; UPDATE t SET v = -999 WHERE v = 600")
+			s.exec("INSERT INTO t SELECT 2 * i + 1, 7, -i FROM " + series(90) + "; DELETE FROM t WHERE v BETWEEN 500 AND 520; UPDATE t SET v = -999 WHERE v = 600")
 			s.same(append(s.crash(30), s.read()...), s.column("SELECT v FROM t WHERE v < 0"))
 			s.stop()
 			s.exec("UPDATE t SET at = 8 WHERE v IN (1, 2)")
@@ -237,10 +237,10 @@ func TestTieLargerThanACursorLists(t *testing.T) {
 }
 
 func TestRunningReaderTakesAnyChangeToALargeTie(t *testing.T) {
-	s := newSite(t, "at", "CREATE TABLE t (id INTEGER PRIMARY KEY, at INT, v); INSERT INTO t SELECT 2 * i, 7, i FROM "+series(1, 1100))
+	s := newSite(t, "at", "CREATE TABLE t (id INTEGER PRIMARY KEY, at INT, v); INSERT INTO t SELECT 2 * i, 7, i FROM "+series(1100))
 	s.read()
 	before := s.cursor
-	s.exec("INSERT INTO t SELECT 2 * i + 1, 7, -i FROM " + series(1, 1100))
+	s.exec("INSERT INTO t SELECT 2 * i + 1, 7, -i FROM " + series(1100))
 	s.expect(s.column("SELECT v FROM t WHERE v < 0")...)
 
 	s.stop()
@@ -261,7 +261,7 @@ func TestRowThatChangesBackIsRead(t *testing.T) {
 }
 
 func TestOneTimeReadByKey(t *testing.T) {
-	s := newSite(t, "", "CREATE TABLE t (a TEXT, b INT, v, PRIMARY KEY (a, b)); INSERT INTO t SELECT iif(i % 2, '', 'k'), -i, i FROM "+series(1, 10))
+	s := newSite(t, "", "CREATE TABLE t (a TEXT, b INT, v, PRIMARY KEY (a, b)); INSERT INTO t SELECT iif(i % 2, '', 'k'), -i, i FROM "+series(10))
 	s.batchRows = 4
 	s.same(s.crash(3), []string{"9", "7", "5"})
 	s.exec("DELETE FROM t WHERE v IN (9, 5); UPDATE t SET v = 70 WHERE v = 7")
@@ -275,7 +275,7 @@ func TestOneTimeReadByKey(t *testing.T) {
 func TestOneTimeReadWithoutKey(t *testing.T) {
 	for name, table := range map[string]string{"none": "id, v", "null in it": "id TEXT PRIMARY KEY, v"} {
 		t.Run(name, func(t *testing.T) {
-			s := newSite(t, "", "CREATE TABLE t ("+table+"); INSERT INTO t SELECT NULL, i / 3 FROM "+series(1, 1500))
+			s := newSite(t, "", "CREATE TABLE t ("+table+"); INSERT INTO t SELECT NULL, i / 3 FROM "+series(1500))
 			all := s.column("SELECT v FROM t")
 			got := slices.Concat(s.crash(2), s.crash(700), s.crash(400))
 			middle := s.cursor

@@ -238,7 +238,8 @@ func unpackSnappy(packed []byte) ([]byte, error) {
 func (r *avroReader) decode() (err error) {
 	count := 0
 	for values := int64(0); r.left > 0 && count < batchRows && values < schema.MaxValues; count++ {
-		tally, size := schema.Tally{Values: r.layout.Root.Values}, 0
+		var size int
+		tally := schema.Tally{Values: r.layout.Root.Values}
 		if size, err = r.plan.AppendFirst(r.body, &tally); err != nil {
 			break
 		}

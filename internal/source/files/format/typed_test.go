@@ -134,7 +134,7 @@ func TestParquetAsSparkWritesIt(t *testing.T) {
 	for _, dictionary := range []bool{false, true} {
 		var out bytes.Buffer
 		w := file.NewParquetWriter(&out, root, file.WithWriterProps(parquet.NewWriterProperties(parquet.WithDictionaryDefault(dictionary))))
-		group := w.AppendRowGroup()
+		group, _ := w.AppendRowGroupChecked()
 		kinds, _ := group.NextColumn()
 		_, kindsErr := kinds.(*file.ByteArrayColumnChunkWriter).WriteBatch([]parquet.ByteArray{[]byte("new"), []byte("old")}, nil, nil)
 		times, _ := group.NextColumn()
@@ -151,7 +151,8 @@ func TestParquetsOwnTypesOutrankArrows(t *testing.T) {
 	root := schema.MustGroup(schema.NewGroupNode("schema", parquet.Repetitions.Required, schema.FieldList{schema.NewInt64Node("wait", parquet.Repetitions.Required, -1)}, -1))
 	var out bytes.Buffer
 	w := file.NewParquetWriter(&out, root)
-	waits, _ := w.AppendRowGroup().NextColumn()
+	group, _ := w.AppendRowGroupChecked()
+	waits, _ := group.NextColumn()
 	_, err := waits.(*file.Int64ColumnChunkWriter).WriteBatch([]int64{5}, nil, nil)
 	if err := errors.Join(err, w.AppendKeyValueMetadata("ARROW:schema", base64.StdEncoding.EncodeToString(stored)), w.Close()); err != nil {
 		t.Fatal(err)
