@@ -366,7 +366,7 @@ func TestCommandsActOnTheShardsThatAreHeld(t *testing.T) {
 		ctx := s.t.Context()
 
 		offsets := ingest.MergeOffsets(onEach(s, nodes, func(p *process) ([]ingest.TableOffsets, error) { return p.Offsets(ctx, []string{topic}) }))
-		if got := fmt.Sprint(offsets[0].Partitions); len(offsets) != 1 || got != "[{0 0 2 0 2 0} {1 0 2 0 2 0} {2 0 1 0 1 0} {3 0 1 0 1 0}]" {
+		if got := fmt.Sprint(offsets[0].Partitions); len(offsets) != 1 || got != "[{0 0 2 0 2 0 } {1 0 2 0 2 0 } {2 0 1 0 1 0 } {3 0 1 0 1 0 }]" {
 			s.t.Errorf("offsets: %s", got)
 		}
 		names := ingest.MergeNames(onEach(s, nodes, func(p *process) ([]string, error) { return p.Commit(ctx, []string{"main"}) }))
