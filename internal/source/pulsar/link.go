@@ -162,8 +162,8 @@ func (l listener) Handle(_ context.Context, line slog.Record) error {
 	switch {
 	case containsAny(text, "Failed to connect to broker", "Failed to establish connection", "Failed to perform initial handshake"):
 		l.trouble(classify(text))
-	case !l.holding && containsAny(text, "Discarding corrupted message", "decryption err", "Received unexpected chunk"):
-		l.trouble(failure.Fatalf("a message is damaged, encrypted or lacks a chunk (%s); pass over it with tarn offsets reset", text))
+	case !l.holding && containsAny(text, "Discarding corrupted message", "Received unexpected chunk"):
+		l.trouble(failure.Fatalf("a message is damaged or lacks a chunk (%s); pass over it with tarn offsets reset", text))
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	client "github.com/apache/pulsar-client-go/pulsar"
+	"github.com/apache/pulsar-client-go/pulsar/crypto"
 
 	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/record"
@@ -76,7 +77,7 @@ func (r *reader) subscribe(ctx context.Context, subscription string, atLatest bo
 		r.hold, err = ask(ctx, r.link, func() (client.Consumer, error) {
 			return r.link.Subscribe(client.ConsumerOptions{
 				Topic: r.name, SubscriptionName: subscription, Type: client.Failover,
-				SubscriptionInitialPosition: client.SubscriptionPositionEarliest, ReceiverQueueSize: 1, AckWithResponse: true,
+				SubscriptionInitialPosition: client.SubscriptionPositionEarliest, ReceiverQueueSize: 1, AckWithResponse: true, Decryption: undecrypted(),
 			})
 		})
 	}
@@ -98,9 +99,14 @@ func (r *reader) subscribe(ctx context.Context, subscription string, atLatest bo
 }
 
 func (r *reader) openLog(ctx context.Context, options client.ReaderOptions) (err error) {
-	options.Topic = r.name
+	options.Topic, options.Decryption = r.name, undecrypted()
 	r.log, err = ask(ctx, r.link, func() (client.Reader, error) { return r.link.CreateReader(options) })
 	return err
+}
+
+// undecrypted has an encrypted message delivered as it is. By default the library asks for it again, and in a reader that panics.
+func undecrypted() *client.MessageDecryptionInfo {
+	return &client.MessageDecryptionInfo{ConsumerCryptoFailureAction: crypto.ConsumerCryptoFailureActionConsume}
 }
 
 func (r *reader) findEnd(ctx context.Context) error {
@@ -221,9 +227,13 @@ func (r *reader) take(b *batch, m client.Message) error {
 	if b.seen++; !r.at.precedes(next) {
 		return nil
 	}
-	if m.PublishTime().UnixMilli() < r.at.SinceMs {
+	switch {
+	case m.PublishTime().UnixMilli() < r.at.SinceMs:
 		next.SinceMs = r.at.SinceMs
-	} else {
+	case m.GetEncryptionContext() != nil:
+		r.link.trouble(failure.Fatalf("message %s of %s is encrypted, and tarn has no key; pass over it with tarn offsets reset", next.entry, r.name))
+		return nil
+	default:
 		b.messages, b.places = append(b.messages, convert(m)), append(b.places, r.at)
 		b.sizeBytes += len(m.Payload())
 	}
