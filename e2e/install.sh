@@ -32,29 +32,22 @@ if ! cmp -s "$here/requirements.txt" "$cache/venv/requirements.txt"; then
   cp "$here/requirements.txt" "$cache/venv/"
 fi
 
-minio_version=2025.01.20
-minio=$cache/minio-$minio_version/bin/minio
-if [[ ! -x $minio ]]; then
-  if command -v micromamba >/dev/null; then
-    micromamba create -q -y -p "$cache/minio-$minio_version" -c conda-forge "minio-server=$minio_version" >&2
-  else
-    need minio "MinIO, or micromamba to install it"
-    minio=$(command -v minio)
+# link_server PROGRAM FOLDER PACKAGE VERSION WHAT: from conda-forge, or else the system's.
+link_server() {
+  local prefix=$cache/$2-$4
+  local program=$prefix/bin/$1
+  if [[ ! -x $program ]]; then
+    if command -v micromamba >/dev/null; then
+      micromamba create -q -y -p "$prefix" -c conda-forge "$3=$4" >&2
+    else
+      need "$1" "$5, or micromamba to install it"
+      program=$(command -v "$1")
+    fi
   fi
-fi
-ln -sfn "$minio" "$cache/minio"
-
-mysql_version=9.6.0
-mysqld=$cache/mysql-$mysql_version/bin/mysqld
-if [[ ! -x $mysqld ]]; then
-  if command -v micromamba >/dev/null; then
-    micromamba create -q -y -p "$cache/mysql-$mysql_version" -c conda-forge "mysql-server=$mysql_version" >&2
-  else
-    need mysqld "MySQL 8 or later, or micromamba to install it"
-    mysqld=$(command -v mysqld)
-  fi
-fi
-ln -sfn "$mysqld" "$cache/mysqld"
+  ln -sfn "$program" "$cache/$1"
+}
+link_server minio minio minio-server 2025.01.20 MinIO
+link_server mysqld mysql mysql-server 9.6.0 "MySQL 8 or later"
 
 # PostgreSQL is the system's, since root runs it as another user, who cannot read root's cache.
 if [[ ! -x $cache/postgres/initdb ]]; then
