@@ -59,7 +59,7 @@ func spellType(t arrow.DataType, null string) string {
 	case b.TypeStruct:
 		fields := uniqueNames(children)
 		for i, name := range fields {
-			fields[i] = quoteName(name) + " " + spellType(children[i].Type, null)
+			fields[i] = QuoteName(name) + " " + spellType(children[i].Type, null)
 		}
 		return "STRUCT(" + strings.Join(fields, ", ") + ")"
 	default:

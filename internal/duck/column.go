@@ -124,7 +124,7 @@ func (c *Column) describeStruct(t b.LogicalType) {
 		}
 		child := describe(name, b.StructTypeChildType(t, i))
 		c.Children = append(c.Children, child)
-		fields = append(fields, quoteName(name)+" "+child.SQLType)
+		fields = append(fields, QuoteName(name)+" "+child.SQLType)
 	}
 	c.Kind, c.SQLType = Struct, "STRUCT("+strings.Join(fields, ", ")+")"
 }

@@ -50,7 +50,7 @@ func (s *Session) Evaluate(e *Expression, inputs []Input, rows int) (arrow.Array
 	signature := e.sql
 	for i, input := range inputs {
 		fields[i], arrays[i] = record.WithFieldID(record.Field(input.Name, input.Array.DataType()), i+1), input.Array
-		signature += quoteName(input.Name) + spellType(fields[i].Type, standIns[0])
+		signature += QuoteName(input.Name) + spellType(fields[i].Type, standIns[0])
 	}
 	p, planned := s.plans[signature]
 	if !planned {
@@ -95,7 +95,7 @@ func (s *Session) plan(p *plan, e *Expression, fields []arrow.Field) (firstErr e
 			if alwaysNull(f.Type) {
 				value = "NULL"
 			}
-			columns[i] = fmt.Sprintf("CAST(%s AS %s) AS %s", value, spellType(f.Type, null), quoteName(f.Name))
+			columns[i] = fmt.Sprintf("CAST(%s AS %s) AS %s", value, spellType(f.Type, null), QuoteName(f.Name))
 		}
 		from := fmt.Sprintf(" FROM (SELECT %s FROM %s(%d))", strings.Join(columns, ", "), hotFunction, p.slot)
 		if slices.Contains(tried, from) {

@@ -61,7 +61,7 @@ func (s *Session) Expression(text string) (*Expression, error) {
 	e := &Expression{Paths: c.paths, sql: "(" + text + "\n)"}
 	columns := []string{"NULL"}
 	for _, path := range e.Paths {
-		columns = append(columns, "NULL AS "+quoteName(path[0]))
+		columns = append(columns, "NULL AS "+QuoteName(path[0]))
 	}
 	// A type or collation that does not exist. Other errors may be the nulls' doing.
 	if err := s.try("SELECT " + e.sql + " FROM (SELECT " + strings.Join(columns, ", ") + ")"); err != nil && (err.Class == "Catalog" || len(e.Paths) == 0) {
@@ -254,7 +254,7 @@ func (c *expressionChecker) checkCall(call Node) error {
 		return nil
 	}
 	// A null suits any parameter, so only the name or the number of arguments can be at fault.
-	err := c.session.try("SELECT " + quoteName(name) + "(" + strings.TrimSuffix(strings.Repeat("NULL,", count), ",") + ")")
+	err := c.session.try("SELECT " + QuoteName(name) + "(" + strings.TrimSuffix(strings.Repeat("NULL,", count), ",") + ")")
 	switch {
 	case err != nil && err.Class == "Catalog":
 		return err

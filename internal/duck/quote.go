@@ -18,10 +18,8 @@ func Fold(name string) string {
 	return string(folded)
 }
 
-func quoteName(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
-
 // QuoteName spells the name of a table or a column in SQL.
-func QuoteName(name string) string { return quoteName(name) }
+func QuoteName(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
 
 func quoteText(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
 

@@ -63,7 +63,7 @@ func (s *Session) open() error {
 	if b.Connect(s.db.db, &s.conn) == b.StateError {
 		return errors.New("cannot connect")
 	}
-	schema := s.catalog + "." + quoteName(s.db.namespace)
+	schema := s.catalog + "." + QuoteName(s.db.namespace)
 	err := exec(s.conn, fmt.Sprintf("ATTACH ':memory:' AS %s; CREATE SCHEMA %s; USE %[2]s", s.catalog, schema))
 	if err == nil {
 		s.parse, err = s.prepare("SELECT json_serialize_sql($1::VARCHAR, skip_null := true)::VARCHAR")
@@ -190,7 +190,7 @@ func (s *Session) view(name string) *view {
 }
 
 func (s *Session) define(v *view, name, query string) error {
-	sql := "CREATE OR REPLACE VIEW " + quoteName(name) + " AS " + query
+	sql := "CREATE OR REPLACE VIEW " + QuoteName(name) + " AS " + query
 	if sql != v.sql {
 		v.sql = ""
 		if err := exec(s.conn, sql); err != nil {
@@ -208,7 +208,7 @@ func (s *Session) HandTo(user string, sees func(table string) bool) error {
 		if s.owner == user || v.listing == "" && sees(name) {
 			continue
 		}
-		if err := exec(s.conn, "DROP VIEW IF EXISTS "+cmp.Or(v.listing, quoteName(name))); err != nil {
+		if err := exec(s.conn, "DROP VIEW IF EXISTS "+cmp.Or(v.listing, QuoteName(name))); err != nil {
 			return err
 		}
 		delete(s.views, name)

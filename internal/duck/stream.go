@@ -50,7 +50,7 @@ func (s *Session) BindResult(name string, columns []Column, streams []Stream) er
 	s.fill(v, bound)
 	casts := make([]string, len(fields))
 	for i, column := range uniqueNames(fields) {
-		casts[i] = fmt.Sprintf("CAST(%s AS %s) AS %s", quoteName(bound.innerName(i, column)), columns[i].SQLType, quoteName(column))
+		casts[i] = fmt.Sprintf("CAST(%s AS %s) AS %s", QuoteName(bound.innerName(i, column)), columns[i].SQLType, QuoteName(column))
 	}
 	return s.define(v, name, fmt.Sprintf("SELECT %s FROM %s(%d)", strings.Join(casts, ", "), streamFunction, v.slot))
 }

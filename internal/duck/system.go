@@ -15,7 +15,7 @@ type Listing struct {
 
 // BindListing makes l the table of that name, in SystemSchema if it is qualified and else beside the others.
 func (s *Session) BindListing(name string, qualified bool, l Listing) error {
-	key, target, sql := Fold(name), quoteName(name), l.SQL
+	key, target, sql := Fold(name), QuoteName(name), l.SQL
 	if qualified {
 		key, target = "\x00"+key, s.catalog+"."+SystemSchema+"."+target
 	}

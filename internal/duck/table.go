@@ -89,7 +89,7 @@ func (t *binding) selectSQL(slot int64) string {
 	var inner, outer []string
 	for i, name := range uniqueNames(t.fields) {
 		inner = append(inner, t.innerName(i, name))
-		outer = append(outer, quoteName(inner[i])+" AS "+quoteName(name))
+		outer = append(outer, QuoteName(inner[i])+" AS "+QuoteName(name))
 	}
 	var branches []string
 	if t.isUnion() {

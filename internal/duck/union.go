@@ -25,11 +25,11 @@ func (s *Session) BindUnion(name string, schema *arrow.Schema, parts []Part) err
 			if j == len(part.Columns) {
 				value = quoteText(part.Label)
 			} else if part.Columns[j] != "" {
-				value = "part." + quoteName(part.Columns[j])
+				value = "part." + QuoteName(part.Columns[j])
 			}
-			columns[j] = fmt.Sprintf("CAST(%s AS %s) AS %s", value, typeSQL(f.Type), quoteName(names[j]))
+			columns[j] = fmt.Sprintf("CAST(%s AS %s) AS %s", value, typeSQL(f.Type), QuoteName(names[j]))
 		}
-		branches[i] = fmt.Sprintf("SELECT %s FROM %s AS part", strings.Join(columns, ", "), quoteName(part.Name))
+		branches[i] = fmt.Sprintf("SELECT %s FROM %s AS part", strings.Join(columns, ", "), QuoteName(part.Name))
 	}
 	return s.define(s.view(name), name, strings.Join(branches, " UNION ALL "))
 }
