@@ -146,23 +146,23 @@ func (t *table) WriteDeletes(ctx context.Context, of lake.File, rows record.RowS
 }
 
 func (t *table) writePositions(ctx context.Context, f *dataFile, rows record.RowSet) error {
-	// Given as a dictionary, the location is not hashed and compared for each row.
-	fields, location, zeros := deleteSchema.Fields(), record.NewColumn(record.String), make([]int32, min(rows.Len(), 8192))
-	fields[0].Type = &arrow.DictionaryType{IndexType: record.Int, ValueType: record.String}
-	location.AppendString(f.target)
+	locations := record.NewColumn(record.String)
+	for range min(rows.Len(), 1024) {
+		locations.AppendString(f.target)
+	}
 	var err error
 	if f.location, err = t.newLocation(ctx, deletesSuffix); err != nil {
 		return err
 	}
-	written, err := parquet.WriteFile(ctx, t.files, f.location, arrow.NewSchema(fields, nil), func(add func([]arrow.Array) error) error {
+	written, err := parquet.WriteFile(ctx, t.files, f.location, deleteSchema, func(add func([]arrow.Array) error) error {
 		positions, left := record.NewColumn(record.Long), rows.Len()
 		for row := range rows.All() {
 			positions.AppendInt64(int64(row))
-			if left--; left > 0 && positions.Len() < len(zeros) {
+			if left--; left > 0 && positions.Len() < locations.Len() {
 				continue
 			}
-			locations := array.NewDictionaryArray(fields[0].Type, record.FromValues(record.Int, zeros[:positions.Len()]), location.Borrow())
-			if err := add([]arrow.Array{locations, positions.Borrow()}); err != nil {
+			locations.Truncate(positions.Len())
+			if err := add([]arrow.Array{locations.Borrow(), positions.Borrow()}); err != nil {
 				return err
 			}
 			positions.Truncate(0)

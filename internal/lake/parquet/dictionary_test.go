@@ -2,7 +2,6 @@ package parquet_test
 
 import (
 	"bytes"
-	"io"
 	"math/rand/v2"
 	"testing"
 
@@ -26,7 +25,7 @@ func TestNumbersThatRepeatGetADictionary(t *testing.T) {
 		{"days", func(int64) int64 { return random.Int64N(2500) }, true},
 		{"foreign keys", func(int64) int64 { return random.Int64N(200_000) }, false},
 		{"ascending in fours", func(row int64) int64 { return row / 4 }, false},
-		{"constant", func(int64) int64 { return 7 }, false},
+		{"constant", func(int64) int64 { return 7 }, true},
 		{"few and then distinct", func(row int64) int64 { return max(row%9, (row-5000)*1001) }, true},
 	} {
 		for _, dataType := range []arrow.DataType{arrow.PrimitiveTypes.Int32, arrow.PrimitiveTypes.Int64, arrow.FixedWidthTypes.Date32,
@@ -77,21 +76,4 @@ func numbers(dataType arrow.DataType, value func(row int64) int64) arrow.Array {
 		}
 	}
 	return builder.NewArray()
-}
-
-func BenchmarkWriteNumbers(b *testing.B) {
-	random := rand.New(rand.NewPCG(1, 2))
-	for name, values := range map[string]int64{"10": 10, "2500": 2500, "9000": 9000} {
-		for _, dataType := range []arrow.DataType{arrow.PrimitiveTypes.Int32, &arrow.Decimal128Type{Precision: 15, Scale: 2}} {
-			column := numbers(dataType, func(int64) int64 { return random.Int64N(values) })
-			schema := arrow.NewSchema([]arrow.Field{{Name: "n", Type: dataType, Nullable: true}}, nil)
-			b.Run(dataType.Name()+"/"+name, func(b *testing.B) {
-				for b.Loop() {
-					if _, err := parquet.Write(io.Discard, schema, func(add func([]arrow.Array) error) error { return add([]arrow.Array{column}) }); err != nil {
-						b.Fatal(err)
-					}
-				}
-			})
-		}
-	}
 }

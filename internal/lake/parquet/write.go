@@ -1,15 +1,20 @@
 // Package parquet writes and reads the lake's Parquet files, by field id.
+//
+// arrow-go reads them, and writes their page headers, indexes and footers. The pages are encoded here, straight
+// from Arrow's buffers, which takes a fraction of the time of its column writers. They use only the encodings that
+// every reader has: plain, and a dictionary.
 package parquet
 
 import (
 	"bufio"
+	"cmp"
+	"encoding/binary"
 	"errors"
 	"io"
 	"slices"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 	pq "github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
@@ -24,8 +29,7 @@ const (
 	groupBytes = 64 << 20 // As Arrow.
 )
 
-// pageBytes is below the usual megabyte because the library zeroes a whole pooled buffer for each page.
-const pageBytes = 256 << 10
+const magic = "PAR1"
 
 // buffers are shared because a backfill writes thousands of files that are far smaller than one.
 var buffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 64<<10) }}
@@ -55,39 +59,21 @@ func Write(w io.Writer, schema *arrow.Schema, fill func(add func([]arrow.Array) 
 		out.Reset(nil)
 		buffers.Put(out.Writer)
 	}()
-	var file *pqarrow.FileWriter
-	var buffered int64
-	err := fill(func(columns []arrow.Array) (err error) {
-		if file == nil {
-			file, err = pqarrow.NewFileWriter(schema, out, properties(schema, columns, options), pqarrow.DefaultWriterProps())
-		} else if buffered >= groupBytes {
-			buffered, err = 0, file.NewBufferedRowGroupChecked()
-		}
-		if err != nil {
-			return err
-		}
-		for _, c := range columns {
-			buffered += record.SizeBytes(c.Data())
-		}
-		return errors.Join(file.WriteBuffered(array.NewRecordBatch(schema, columns, int64(columns[0].Len()))), out.err)
-	})
-	if err == nil && file == nil && slices.Contains(options, MayBeEmpty) {
-		file, err = pqarrow.NewFileWriter(schema, out, properties(schema, nil, options), pqarrow.DefaultWriterProps())
+	f, err := newWriter(out, schema, !slices.Contains(options, FixedDecimals))
+	if err == nil {
+		err = fill(f.add)
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		return Written{}, err
-	}
-	if file == nil {
+	case f.groups == 0 && f.rows == 0 && !slices.Contains(options, MayBeEmpty):
 		return Written{}, errors.New("a Parquet file needs rows")
 	}
-	if err := errors.Join(file.Close(), out.Flush()); err != nil {
-		return Written{}, err
-	}
-	footer, err := file.FileMetadata()
+	footer, err := f.close()
 	return Written{SizeBytes: out.sizeBytes, Footer: footer}, err
 }
 
-// sink counts bytes. It hides write errors from the library, which panics on some of them.
+// sink counts bytes, and keeps the first error for when a row group is done.
 type sink struct {
 	*bufio.Writer
 	sizeBytes int64
@@ -100,32 +86,110 @@ func (s *sink) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func properties(schema *arrow.Schema, sample []arrow.Array, chosen []Option) *pq.WriterProperties {
-	options := []pq.WriterProperty{
-		pq.WithCompression(compress.Codecs.Zstd), pq.WithCompressionLevel(1),
-		pq.WithMaxRowGroupLength(groupRows), pq.WithDataPageSize(pageBytes),
-		pq.WithStoreDecimalAsInteger(!slices.Contains(chosen, FixedDecimals)), pq.WithDictionaryDefault(false),
-		pq.WithPageIndexEnabled(true), // For Lookup.
-	}
-	for i, f := range schema.Fields() {
-		if sample != nil && repeats(sample[i]) {
-			options = append(options, pq.WithDictionaryPath(pq.ColumnPath{f.Name}, true),
-				pq.WithDictionaryCostFallbackPath(pq.ColumnPath{f.Name}, false))
-		}
-	}
-	return pq.NewWriterProperties(append(options, unboundedUUIDs(nil, schema.Fields())...)...)
+func (s *sink) Tell() int64 { return s.sizeBytes }
+
+// writer holds one row group at a time, as compressed pages.
+type writer struct {
+	out     *sink
+	columns []*node
+	chunks  []*chunk // The columns' leaves.
+	scratch scratch
+	footer  *metadata.FileMetaDataBuilder
+	indexes metadata.PageIndexBuilder // For Lookup.
+
+	groups    int // That are written.
+	rows      int // Of the next.
+	sizeBytes int64
 }
 
-// unboundedUUIDs leaves UUIDs without statistics. Iceberg's Java library compares
-// them as signed numbers, so with correct bounds Spark skips files that hold the row.
-func unboundedUUIDs(parent pq.ColumnPath, fields []arrow.Field) []pq.WriterProperty {
-	var options []pq.WriterProperty
-	for _, f := range fields {
-		if inner, ok := f.Type.(*arrow.StructType); ok {
-			options = append(options, unboundedUUIDs(parent.Extend(f.Name), inner.Fields())...)
-		} else if arrow.TypeEqual(f.Type, record.UUID) {
-			options = append(options, pq.WithStatsPath(parent.Extend(f.Name), false))
+func newWriter(out *sink, schema *arrow.Schema, integerDecimals bool) (*writer, error) {
+	properties := pq.NewWriterProperties(pq.WithCompression(compress.Codecs.Zstd), pq.WithStoreDecimalAsInteger(integerDecimals))
+	stored, err := pqarrow.ToParquet(schema, properties, pqarrow.DefaultWriterProps())
+	if err != nil {
+		return nil, err
+	}
+	notes := metadata.NewKeyValueMetadata()
+	for i, key := range schema.Metadata().Keys() {
+		if err := notes.Append(key, schema.Metadata().Values()[i]); err != nil {
+			return nil, err
 		}
 	}
-	return options
+	w := &writer{out: out, footer: metadata.NewFileMetadataBuilder(stored, properties, notes), indexes: metadata.PageIndexBuilder{Schema: stored}}
+	for _, f := range schema.Fields() {
+		w.columns = append(w.columns, newNode(f, func(t arrow.DataType) *chunk {
+			w.chunks = append(w.chunks, newChunk(t, stored.Column(len(w.chunks)), &w.scratch))
+			return w.chunks[len(w.chunks)-1]
+		}))
+	}
+	_, err = out.Write([]byte(magic))
+	return w, err
+}
+
+func (w *writer) add(columns []arrow.Array) error {
+	rows := columns[0].Len()
+	for first := 0; first < rows; {
+		end := min(rows, first+groupRows-w.rows)
+		for i, column := range columns {
+			rowBytes := record.SizeBytes(column.Data())/int64(rows) + 1
+			// Pages end between steps, so wide values take short ones.
+			step := int(min(max(pageBytes/8/rowBytes, 1), stepRows))
+			for at := first; at < end; at += step {
+				if err := w.columns[i].add(column, at, min(at+step, end)); err != nil {
+					return err
+				}
+			}
+			w.sizeBytes += rowBytes * int64(end-first)
+		}
+		if w.rows, first = w.rows+end-first, end; w.rows == groupRows || w.sizeBytes >= groupBytes {
+			if err := w.writeGroup(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (w *writer) writeGroup() error {
+	if err := w.indexes.AppendRowGroup(); err != nil {
+		return err
+	}
+	group := w.footer.AppendRowGroup()
+	for i, c := range w.chunks {
+		bounds, err := w.indexes.GetColumnIndexBuilder(i)
+		if err != nil {
+			return err
+		}
+		offsets, err := w.indexes.GetOffsetIndexBuilder(i)
+		if err == nil {
+			err = c.writeTo(w.out, group.NextColumnChunk(), bounds, offsets)
+		}
+		if err = cmp.Or(w.out.err, err); err != nil {
+			return err
+		}
+	}
+	group.SetNumRows(w.rows)
+	w.groups, w.rows, w.sizeBytes = w.groups+1, 0, 0
+	return group.Finish(0, int16(w.groups-1))
+}
+
+func (w *writer) close() (*metadata.FileMetaData, error) {
+	if w.rows > 0 {
+		if err := w.writeGroup(); err != nil {
+			return nil, err
+		}
+	}
+	var indexes metadata.PageIndexLocation
+	w.indexes.Finish()
+	if err := errors.Join(w.indexes.WriteTo(w.out, &indexes), w.footer.SetPageIndexLocation(indexes)); err != nil {
+		return nil, err
+	}
+	footer, err := w.footer.Finish()
+	if err != nil {
+		return nil, err
+	}
+	size, err := footer.WriteTo(w.out, nil)
+	if err == nil {
+		_, err = w.out.Write(append(binary.LittleEndian.AppendUint32(nil, uint32(size)), magic...))
+	}
+	return footer, errors.Join(err, w.out.Flush())
 }

@@ -10,9 +10,11 @@ import (
 // useReferenceZstd hands pages to the C library, which on text takes about half
 // the time of the Go one. arrow-go finds its codecs in a process-wide map only,
 // so everything that opens a Parquet file calls this first.
-var useReferenceZstd = sync.OnceFunc(func() {
-	compress.RegisterCodec(compress.Codecs.Zstd, &referenceZstd{sync.Pool{New: func() any { return zstd.NewCtx() }}})
-})
+var useReferenceZstd = sync.OnceFunc(func() { compress.RegisterCodec(compress.Codecs.Zstd, reference) })
+
+var reference = &referenceZstd{sync.Pool{New: func() any { return zstd.NewCtx() }}}
+
+const level = zstd.BestSpeed
 
 // referenceZstd implements compress.ErrorCodec.
 type referenceZstd struct{ contexts sync.Pool }
@@ -20,7 +22,7 @@ type referenceZstd struct{ contexts sync.Pool }
 func (z *referenceZstd) CompressBound(n int64) int64 { return int64(zstd.CompressBound(int(n))) }
 
 func (z *referenceZstd) Encode(dst, src []byte) []byte {
-	return z.EncodeLevel(dst, src, zstd.BestSpeed)
+	return z.EncodeLevel(dst, src, level)
 }
 
 func (z *referenceZstd) EncodeLevel(dst, src []byte, level int) []byte {

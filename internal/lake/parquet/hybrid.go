@@ -1,0 +1,65 @@
+package parquet
+
+import (
+	"encoding/binary"
+	"math/bits"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// appendLevels appends levels as a page of version 1 has them, unless none can be above zero.
+func appendLevels(b []byte, levels []uint16, highest int16) []byte {
+	if highest == 0 {
+		return b
+	}
+	at := len(b)
+	b = appendHybrid(extend(b, 4), levels, uint(bits.Len16(uint16(highest))))
+	binary.LittleEndian.PutUint32(b[at:], uint32(len(b)-at-4))
+	return b
+}
+
+// appendHybrid appends values of up to 16 bits in Parquet's mix of runs and packed groups of eight.
+func appendHybrid(b []byte, values []uint16, width uint) []byte {
+	const mostGroups = 63 // So that their header, which is filled in afterwards, takes one byte.
+	const lanes = 0x0001000100010001
+	le, header := binary.LittleEndian, -1
+	for rest := arrow.GetBytes(values); len(rest) > 0; {
+		if len(rest) < 16 {
+			rest = append(make([]byte, 0, 16), rest...)[:16] // A reader stops at the count of values, so padding is harmless.
+		}
+		low, high := le.Uint64(rest), le.Uint64(rest[8:])
+		if same := low & 0xffff * lanes; low == same && high == same {
+			n := 16
+			for n+8 <= len(rest) && le.Uint64(rest[n:]) == same {
+				n += 8
+			}
+			for n < len(rest) && le.Uint16(rest[n:]) == uint16(same) {
+				n += 2
+			}
+			// Padding belongs in a packed group only.
+			if count := n / 2; len(values) >= count {
+				b = le.AppendUint16(binary.AppendUvarint(b, uint64(count)<<1), uint16(same))
+				b, rest, values, header = b[:len(b)-int(16-width)/8], rest[n:], values[count:], -1
+				continue
+			}
+		}
+		if header < 0 || b[header]>>1 == mostGroups {
+			b, header = append(b, 1), len(b)
+		}
+		b[header] += 2
+		low, high = pack(low, width), pack(high, width)
+		at := len(b)
+		b = extend(b, 16)
+		le.PutUint64(b[at:], low|high<<(4*width))
+		le.PutUint64(b[at+8:], high>>(64-4*width))
+		b, rest, values = b[:at+int(width)], rest[16:], values[min(8, len(values)):]
+	}
+	return b
+}
+
+// pack closes the gaps between four values of 16 bits.
+func pack(v uint64, width uint) uint64 {
+	const evens = 0x0000ffff0000ffff
+	v = v&evens | v>>16&evens<<(width&31)
+	return v&0xffffffff | v>>32<<(2*width&63)
+}
