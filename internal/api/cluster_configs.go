@@ -44,13 +44,13 @@ func routeSettings(routes *router, live func() *query.Live) {
 		}
 		return LiveSettings{settings}, nil
 	}))
-	routes.handle("GET /cluster/configs", anyUser, controllerRoute(c.list))
-	routes.handle("POST /cluster/configs", admins, controllerRoute(c.update))
-	routes.handle("DELETE /cluster/configs/{name}", admins, controllerRoute(c.remove))
+	routes.handle("GET /cluster/configs", anyUser, controlled(c.list))
+	routes.handle("POST /cluster/configs", admins, controlled(c.update))
+	routes.handle("DELETE /cluster/configs/{name}", admins, controlled(c.remove))
 }
 
 // list gives each value that is set under both its names, so that a client finds the one that it posted.
-func (c clusterConfigs) list(*http.Request) (any, error) {
+func (c clusterConfigs) list(*http.Request) (map[string]string, error) {
 	settings, err := c.live().Settings()
 	configs := map[string]string{}
 	for _, s := range settings {
@@ -61,13 +61,13 @@ func (c clusterConfigs) list(*http.Request) (any, error) {
 	return configs, err
 }
 
-func (c clusterConfigs) update(r *http.Request) (any, error) {
+func (c clusterConfigs) update(r *http.Request) (configsChanged, error) {
 	var values map[string]json.RawMessage
 	if err := decodeBody(r, &values); err != nil {
-		return nil, err
+		return configsChanged{}, err
 	}
 	if values == nil {
-		return nil, malformedf(`the body must be a JSON object such as {"query.compile_threads": "4"}`)
+		return configsChanged{}, malformedf(`the body must be a JSON object such as {"query.compile_threads": "4"}`)
 	}
 	var changes []query.LiveChange
 	for _, key := range slices.Sorted(maps.Keys(values)) {
@@ -80,7 +80,7 @@ func (c clusterConfigs) update(r *http.Request) (any, error) {
 	return configsChanged{"Updated cluster config."}, c.change(r.Context(), changes...)
 }
 
-func (c clusterConfigs) remove(r *http.Request) (any, error) {
+func (c clusterConfigs) remove(r *http.Request) (configsChanged, error) {
 	name := r.PathValue("name")
 	return configsChanged{"Deleted cluster config: " + name}, c.change(r.Context(), query.LiveChange{Key: name})
 }

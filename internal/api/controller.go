@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"reflect"
 	"strconv"
 	"strings"
 
@@ -25,25 +26,25 @@ type controller struct {
 
 func routeController(routes *router, in Ingester, engine *query.Engine, probes *prober) {
 	c := &controller{in: in, engine: engine}
-	for pattern, answer := range map[string]controllerRoute{
-		"GET /tables":                c.tables,
-		"GET /tables/{table}":        c.tableConfig,
-		"GET /tables/{table}/schema": c.schema,
-		"GET /schemas":               c.schemas,
-		"GET /schemas/{table}":       c.schema,
+	for pattern, answer := range map[string]shaped{
+		"GET /tables":                controlled(c.tables),
+		"GET /tables/{table}":        controlled(c.tableConfig),
+		"GET /tables/{table}/schema": controlled(c.schema),
+		"GET /schemas":               controlled(c.schemas),
+		"GET /schemas/{table}":       controlled(c.schema),
 		"GET /brokers/tables":        brokersOf(c, func(b broker) string { return b.InstanceName }),
 		"GET /v2/brokers/tables":     brokersOf(c, func(b broker) broker { return b }),
 	} {
 		routes.handle(pattern, anyUser, answer)
 	}
-	for pattern, answer := range map[string]controllerRoute{
-		"POST /tables/{table}/pauseConsumption":     c.pause,
-		"POST /tables/{table}/resumeConsumption":    c.resume,
-		"GET /tables/{table}/pauseStatus":           c.pauseStatus,
-		"POST /tables/{table}/forceCommit":          c.forceCommit,
-		"GET /tables/{table}/consumingSegmentsInfo": c.consumingSegments,
+	for pattern, answer := range map[string]shaped{
+		"POST /tables/{table}/pauseConsumption":     controlled(c.pause),
+		"POST /tables/{table}/resumeConsumption":    controlled(c.resume),
+		"GET /tables/{table}/pauseStatus":           controlled(c.pauseStatus),
+		"POST /tables/{table}/forceCommit":          controlled(c.forceCommit),
+		"GET /tables/{table}/consumingSegmentsInfo": controlled(c.consumingSegments),
 		// As /tables/forceCommitStatus/{id}, it would clash with the routes above.
-		"GET /tables/{table}/{id}": c.forceCommitStatus,
+		"GET /tables/{table}/{id}": controlled(c.forceCommitStatus),
 	} {
 		routes.handle(pattern, admins, answer)
 	}
@@ -55,23 +56,20 @@ func routeController(routes *router, in Ingester, engine *query.Engine, probes *
 	}))
 }
 
-// controllerRoute fails with Pinot's {"code": ..., "error": "..."}.
-type controllerRoute func(*http.Request) (any, error)
-
-func (answer controllerRoute) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	reply, err := answer(r)
-	if err == nil {
-		respond(w, http.StatusOK, reply)
-		return
-	}
-	status := statusOfError(err)
-	if failed, ok := errors.AsType[*query.Error](err); ok && failed.Reason == query.UnknownTable || errors.As(err, new(notFound)) {
-		status = http.StatusNotFound
-	}
-	respond(w, status, struct {
-		Code int `json:"code"`
-		errorBody
-	}{status, errorBody{err.Error()}})
+// controlled makes a route that fails as Pinot's controller does.
+func controlled[Reply any](answer func(*http.Request) (Reply, error)) shaped {
+	return shaped{shape{reply: reflect.TypeFor[Reply](), failure: reflect.TypeFor[codedError]()}, func(w http.ResponseWriter, r *http.Request) {
+		reply, err := answer(r)
+		if err == nil {
+			respond(w, http.StatusOK, reply)
+			return
+		}
+		status := statusOfError(err)
+		if failed, ok := errors.AsType[*query.Error](err); ok && failed.Reason == query.UnknownTable || errors.As(err, new(notFound)) {
+			status = http.StatusNotFound
+		}
+		respond(w, status, codedError{status, errorBody{err.Error()}})
+	}}
 }
 
 type notFound struct{ error }
@@ -90,9 +88,9 @@ func (c *controller) names(r *http.Request) ([]string, error) {
 	return c.engine.TableNames(r.Context(), access.From(r.Context()))
 }
 
-func (c *controller) schemas(r *http.Request) (any, error) { return c.names(r) }
+func (c *controller) schemas(r *http.Request) ([]string, error) { return c.names(r) }
 
-func (c *controller) tables(r *http.Request) (any, error) {
+func (c *controller) tables(r *http.Request) (Tables[string], error) {
 	kind := r.URL.Query().Get("type")
 	switch strings.ToLower(kind) {
 	case "":
@@ -107,13 +105,13 @@ func (c *controller) tables(r *http.Request) (any, error) {
 	case "offline", "dimension":
 		return tablesOf[string](nil, nil)
 	}
-	return nil, malformedf("type is %q; write realtime or offline, or leave it out", kind)
+	return Tables[string]{}, malformedf("type is %q; write realtime or offline, or leave it out", kind)
 }
 
-func (c *controller) tableConfig(r *http.Request) (any, error) {
+func (c *controller) tableConfig(r *http.Request) (map[string]any, error) {
 	info, err := c.table(r)
 	if strings.EqualFold(r.URL.Query().Get("type"), "offline") {
-		return struct{}{}, err
+		return map[string]any{}, err
 	}
 	type object = map[string]any
 	config := object{"tableName": info.Name + realtimeSuffix, "tableType": "REALTIME", "segmentsConfig": object{"schemaName": info.Name}, "isDimTable": false}
@@ -140,7 +138,7 @@ type fieldSpec struct {
 	Granularity string `json:"granularity,omitempty"`
 }
 
-func (c *controller) schema(r *http.Request) (any, error) {
+func (c *controller) schema(r *http.Request) (pinotSchema, error) {
 	info, err := c.table(r)
 	schema := pinotSchema{info.Name, true, []fieldSpec{}, []fieldSpec{}, []fieldSpec{}, info.Key}
 	for i := range info.Columns {
@@ -189,8 +187,8 @@ func brokerAt(r *http.Request, hostPort string) broker {
 	return b
 }
 
-func brokersOf[T any](c *controller, describe func(broker) T) controllerRoute {
-	return func(r *http.Request) (any, error) {
+func brokersOf[T any](c *controller, describe func(broker) T) shaped {
+	return controlled(func(r *http.Request) (map[string][]T, error) {
 		names, err := c.names(r)
 		brokers, tables := []T{describe(brokerOf(r))}, map[string][]T{}
 		if strings.EqualFold(r.URL.Query().Get("state"), "offline") {
@@ -204,5 +202,5 @@ func brokersOf[T any](c *controller, describe func(broker) T) controllerRoute {
 			tables[name] = brokers
 		}
 		return tables, err
-	}
+	})
 }

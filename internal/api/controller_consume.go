@@ -91,23 +91,23 @@ type pauseNotes struct{ sync.Map }
 
 const maxCommentBytes = 1024
 
-func (c *controller) pause(r *http.Request) (any, error) { return c.switchPause(r, c.in.Pause) }
+func (c *controller) pause(r *http.Request) (pauseStatus, error) { return c.switchPause(r, c.in.Pause) }
 
-func (c *controller) resume(r *http.Request) (any, error) {
+func (c *controller) resume(r *http.Request) (pauseStatus, error) {
 	if from := r.URL.Query().Get("consumeFrom"); from != "" && !strings.EqualFold(from, "lastConsumed") {
-		return nil, malformedf("consumeFrom is %q, but a table resumes only from lastConsumed; to move its offsets, see: tarn offsets reset --help", from)
+		return pauseStatus{}, malformedf("consumeFrom is %q, but a table resumes only from lastConsumed; to move its offsets, see: tarn offsets reset --help", from)
 	}
 	return c.switchPause(r, c.in.Resume)
 }
 
-func (c *controller) switchPause(r *http.Request, action func(context.Context, []string) ([]string, error)) (any, error) {
+func (c *controller) switchPause(r *http.Request, action func(context.Context, []string) ([]string, error)) (pauseStatus, error) {
 	comment := r.URL.Query().Get("comment")
 	if len(comment) > maxCommentBytes {
-		return nil, malformedf("the comment is %d bytes long; the limit is %d", len(comment), maxCommentBytes)
+		return pauseStatus{}, malformedf("the comment is %d bytes long; the limit is %d", len(comment), maxCommentBytes)
 	}
 	_, t, err := c.act(r, action)
 	if err != nil {
-		return nil, err
+		return pauseStatus{}, err
 	}
 	c.notes.Store(t.Table, pauseNote{t.PauseChanged, comment})
 	return c.describePause(&t), nil
@@ -118,13 +118,13 @@ type pauseNote struct {
 	comment string
 }
 
-func (c *controller) pauseStatus(r *http.Request) (any, error) {
+func (c *controller) pauseStatus(r *http.Request) (pauseStatus, error) {
 	status, err := survey(r.Context(), c.in)
 	if err != nil {
-		return nil, err
+		return pauseStatus{}, err
 	}
 	if silent := status.Unanswered(); len(silent) > 0 {
-		return nil, fmt.Errorf("node %s gave no status, so its shards may or may not be paused: %s", silent[0].Name, silent[0].Error)
+		return pauseStatus{}, fmt.Errorf("node %s gave no status, so its shards may or may not be paused: %s", silent[0].Name, silent[0].Error)
 	}
 	t, err := fedIn(status.Status, r)
 	return c.describePause(&t), err
@@ -160,7 +160,7 @@ type commitJobs struct {
 	last []commitJob
 }
 
-func (c *controller) forceCommit(r *http.Request) (any, error) {
+func (c *controller) forceCommit(r *http.Request) (map[string]string, error) {
 	submitted := time.Now()
 	t, _, err := c.act(r, c.in.Commit)
 	if err != nil {
@@ -177,9 +177,9 @@ func (c *controller) forceCommit(r *http.Request) (any, error) {
 	return map[string]string{"forceCommitStatus": "SUCCESS", "forceCommitJobId": job.ID, "jobMetaZKWriteStatus": "SUCCESS"}, err
 }
 
-func (c *controller) forceCommitStatus(r *http.Request) (any, error) {
+func (c *controller) forceCommitStatus(r *http.Request) (commitJob, error) {
 	if r.PathValue("table") != "forceCommitStatus" {
-		return nil, notFound{errors.New("tarn does not have this route of Pinot's controller")}
+		return commitJob{}, notFound{errors.New("tarn does not have this route of Pinot's controller")}
 	}
 	c.jobs.mu.Lock()
 	defer c.jobs.mu.Unlock()
@@ -187,7 +187,7 @@ func (c *controller) forceCommitStatus(r *http.Request) (any, error) {
 	if i := slices.IndexFunc(c.jobs.last, func(job commitJob) bool { return job.ID == id }); i >= 0 {
 		return c.jobs.last[i], nil
 	}
-	return nil, notFound{fmt.Errorf("there is no job %.80q; a node remembers its last %d until it stops", id, maxCommitJobs)}
+	return commitJob{}, notFound{fmt.Errorf("there is no job %.80q; a node remembers its last %d until it stops", id, maxCommitJobs)}
 }
 
 type consumingSegments struct {
@@ -209,10 +209,10 @@ type consumingSegment struct {
 	} `json:"partitionOffsetInfo"`
 }
 
-func (c *controller) consumingSegments(r *http.Request) (any, error) {
+func (c *controller) consumingSegments(r *http.Request) (consumingSegments, error) {
 	status, err := survey(r.Context(), c.in)
 	if err != nil {
-		return nil, err
+		return consumingSegments{}, err
 	}
 	t, err := fedIn(status.Status, r)
 	reply := consumingSegments{Failing: len(status.Unanswered()), Segments: map[string][]consumingSegment{}}

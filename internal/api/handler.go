@@ -46,11 +46,18 @@ func NewHandler(ingester Ingester, engine *query.Engine) http.Handler {
 	routes.handle("GET /metrics", scrapers, newMetricsHandler(probes, engine))
 	routes.handle("GET /health/live", public, http.HandlerFunc(serveLive))
 	routes.handle("GET /health/ready", public, http.HandlerFunc(probes.serveReady))
+	routeOpenAPI(routes)
 	return routes
 }
 
 type errorBody struct {
 	Error string `json:"error"`
+}
+
+// codedError is a failure with Pinot's code for it, which on the controller's routes is the status.
+type codedError struct {
+	Code int `json:"code"`
+	errorBody
 }
 
 func refuse(w http.ResponseWriter, status int, message string) {

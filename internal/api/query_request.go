@@ -20,7 +20,7 @@ const maxQueryBodyBytes = 8 * query.MaxSQLBytes
 
 // queryRequest leaves out Pinot's other members, such as trace, so that any form of them is accepted.
 type queryRequest struct {
-	SQL     *string           `json:"sql"`
+	SQL     *string           `json:"sql" null:"never"`
 	Options string            `json:"queryOptions,omitempty"`
 	Params  []json.RawMessage `json:"params,omitempty"`
 }

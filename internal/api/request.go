@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -52,8 +53,8 @@ type malformed struct{ error }
 func malformedf(format string, args ...any) error { return malformed{fmt.Errorf(format, args...)} }
 
 // posted makes a route of an operation that takes a JSON body.
-func posted[Request limited, Reply any](operate func(context.Context, Request) (Reply, error)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
+func posted[Request limited, Reply any](operate func(context.Context, Request) (Reply, error)) shaped {
+	return shaped{shape{request: reflect.TypeFor[Request](), reply: reflect.TypeFor[Reply]()}, func(w http.ResponseWriter, r *http.Request) {
 		var request Request
 		if err := decodeBody(r, &request); err != nil {
 			fail(r.Context(), w, err)
@@ -70,7 +71,7 @@ func posted[Request limited, Reply any](operate func(context.Context, Request) (
 		} else {
 			respond(w, http.StatusOK, reply)
 		}
-	}
+	}}
 }
 
 // decodeBody ignores nothing: a misspelt "names" or "dry_run" would otherwise widen what the request does.
@@ -97,8 +98,8 @@ func decodeBody(r *http.Request, request any) error {
 }
 
 // queried makes a route of a question that takes those query parameters.
-func queried[Reply any](parameters []string, ask func(context.Context, url.Values) (Reply, error)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
+func queried[Reply any](parameters []string, ask func(context.Context, url.Values) (Reply, error)) shaped {
+	return shaped{shape{parameters: parameters, reply: reflect.TypeFor[Reply]()}, func(w http.ResponseWriter, r *http.Request) {
 		values, err := url.ParseQuery(r.URL.RawQuery)
 		if err != nil {
 			fail(r.Context(), w, malformedf("the query string: %w", err))
@@ -115,7 +116,7 @@ func queried[Reply any](parameters []string, ask func(context.Context, url.Value
 		} else {
 			respond(w, http.StatusOK, reply)
 		}
-	}
+	}}
 }
 
 func fail(ctx context.Context, w http.ResponseWriter, err error) {

@@ -2,6 +2,7 @@ package api
 
 import (
 	"net/http"
+	"reflect"
 	"strconv"
 
 	"github.com/tarnstream/tarn/internal/access"
@@ -26,15 +27,33 @@ func (a audience) includes(u *access.User) bool {
 type router struct {
 	mux       *http.ServeMux
 	audiences map[string]audience // By pattern.
+	shapes    map[string]shape
 }
 
-func newRouter() *router { return &router{http.NewServeMux(), map[string]audience{}} }
+// shape is what a route takes and gives, as far as the types of its function tell.
+type shape struct {
+	parameters              []string
+	request, reply, failure reflect.Type
+}
+
+// shaped is a handler that knows its shape, so that the OpenAPI document cannot differ from it.
+type shaped struct {
+	shape
+	http.HandlerFunc
+}
+
+func newRouter() *router {
+	return &router{http.NewServeMux(), map[string]audience{}, map[string]shape{}}
+}
 
 func (rt *router) ServeHTTP(w http.ResponseWriter, r *http.Request) { rt.mux.ServeHTTP(w, r) }
 
 // handle adds a route by a pattern of http.ServeMux.
 func (rt *router) handle(pattern string, who audience, next http.Handler) {
 	rt.audiences[pattern] = who
+	if known, ok := next.(shaped); ok {
+		rt.shapes[pattern] = known.shape
+	}
 	rt.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		switch user := access.From(r.Context()); {
 		case who != public && isCrossSite(r):

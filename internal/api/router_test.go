@@ -18,7 +18,7 @@ import (
 
 // widerRoutes are those that others than admins may call. A new one belongs here only with a test of what it shows them.
 var widerRoutes = map[string]audience{
-	"GET /health/live": public, "GET /health/ready": public,
+	"GET /health/live": public, "GET /health/ready": public, "GET /openapi.json": public,
 	"GET /health": public, "GET /tables": anyUser, "GET /tables/{table}": anyUser, "GET /tables/{table}/schema": anyUser,
 	"GET /schemas": anyUser, "GET /schemas/{table}": anyUser, "GET /brokers/tables": anyUser, "GET /v2/brokers/tables": anyUser,
 	"GET /settings": anyUser, "GET /cluster/configs": anyUser,
