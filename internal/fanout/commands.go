@@ -147,6 +147,11 @@ func (c *Cluster) Inspect(ctx context.Context, table string) (*ingest.Inspection
 	return c.local.Inspect(ctx, table)
 }
 
+// Storage describes a table from the catalog, which the members share.
+func (c *Cluster) Storage(ctx context.Context, table string) (ingest.Storage, error) {
+	return c.local.Storage(ctx, table)
+}
+
 const spareCall = "Spare"
 
 // Spare keeps the other members from deleting a table's files until release is called, and names those that it did not reach.

@@ -9,6 +9,8 @@ import (
 type History interface {
 	// SnapshotAt names the snapshot that was current at a time. If the table has none, the error is a TooEarly.
 	SnapshotAt(at time.Time) (string, error)
+	// Snapshots describes up to limit of the snapshots that SnapshotAt can name, newest first.
+	Snapshots(limit int) []Snapshot
 	// Past returns the table at a snapshot, under that snapshot's schema, for reading only.
 	Past(ctx context.Context, snapshot string) (Table, error)
 
@@ -23,6 +25,17 @@ type History interface {
 	// Discard deletes files that no version of the table names. One that is gone
 	// already is no error, and one outside the table's location stays.
 	Discard(ctx context.Context, locations []string) error
+}
+
+// Snapshot is one commit.
+type Snapshot struct {
+	ID   string    `json:"id"`
+	Time time.Time `json:"time"`
+	// Operation and Summary are Iceberg's. Summary holds its counts, such as added-records. Hudi has neither.
+	Operation string           `json:"operation,omitempty"`
+	Summary   map[string]int64 `json:"summary,omitempty"`
+	// Foreign is true if another engine made it.
+	Foreign bool `json:"foreign,omitempty"`
 }
 
 // TooEarly is the error for a time before a table's oldest snapshot.

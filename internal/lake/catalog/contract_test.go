@@ -108,6 +108,10 @@ func contract(t *testing.T, one, two opened) {
 	if first := bases[0].State().CommittedAt; early.Expired || early.Earliest.Before(first) || early.Earliest.After(seen.State().CommittedAt) {
 		t.Errorf("the earliest time is %+v (%v), and the first commit was at %s", early, err, first)
 	}
+	newest, _ := seen.SnapshotAt(time.Now().Add(time.Hour))
+	if all, one := seen.Snapshots(9), seen.Snapshots(1); len(all) != 2 || len(one) != 1 || all[0].ID != newest || one[0].ID != newest || !all[1].Time.Equal(early.Earliest) {
+		t.Errorf("the snapshots are %+v, and the newest is %+v; want %s", all, one, newest)
+	}
 	for ledger, version := range map[string]lake.Table{"1": bases[0], "2": seen} {
 		snapshot, err := version.SnapshotAt(time.Now().Add(time.Hour))
 		must(t, err)

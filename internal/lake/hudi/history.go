@@ -20,6 +20,14 @@ func (t *table) SnapshotAt(at time.Time) (string, error) {
 	return "", early
 }
 
+// Snapshots implements lake.History.
+func (t *table) Snapshots(limit int) (found []lake.Snapshot) {
+	for _, s := range slices.Backward(t.last.History[max(0, len(t.last.History)-limit):]) {
+		found = append(found, lake.Snapshot{ID: s.Instant, Time: time.UnixMilli(s.TimeMs)})
+	}
+	return found
+}
+
 // Past implements lake.History.
 func (t *table) Past(ctx context.Context, instant string) (lake.Table, error) {
 	at := slices.IndexFunc(t.last.History, func(s snapshot) bool { return s.Instant == instant })

@@ -33,6 +33,31 @@ func (t *table) SnapshotAt(at time.Time) (string, error) {
 	return "", early
 }
 
+// Snapshots implements lake.History.
+func (t *table) Snapshots(limit int) (found []lake.Snapshot) {
+	if t.metadata == nil {
+		return nil
+	}
+	l := newTimeline(t.metadata)
+	for _, entry := range slices.Backward(l.log) {
+		snapshot := l.snapshots[entry.SnapshotID]
+		if snapshot == nil || len(found) == limit {
+			break
+		}
+		s := lake.Snapshot{ID: strconv.FormatInt(entry.SnapshotID, 10), Time: time.UnixMilli(entry.TimestampMs), Foreign: ledgerOf(snapshot) == ""}
+		if snapshot.Summary != nil {
+			s.Operation, s.Summary = string(snapshot.Summary.Operation), map[string]int64{}
+			for key, value := range snapshot.Summary.Properties {
+				if n, err := strconv.ParseInt(value, 10, 64); err == nil {
+					s.Summary[key] = n
+				}
+			}
+		}
+		found = append(found, s)
+	}
+	return found
+}
+
 // Past implements lake.History.
 func (t *table) Past(ctx context.Context, snapshotID string) (lake.Table, error) {
 	id, err := strconv.ParseInt(snapshotID, 10, 64)
