@@ -28,11 +28,16 @@ type Ingester interface {
 	Replay(ctx context.Context, request ingest.ReplayRequest) ([]ingest.ReplayResult, error)
 	Reingest(ctx context.Context, request ingest.ReingestRequest) (ingest.ReingestResult, error)
 	Inspect(ctx context.Context, table string) (*ingest.Inspection, error)
+	Storage(ctx context.Context, table string) (ingest.Storage, error)
 	Spools(pipeline string) (ingest.Spools, error)
 }
 
 // NewHandler returns every route. It refuses a request that did not come through Serve or a local client.
 func NewHandler(ingester Ingester, engine *query.Engine) http.Handler {
+	return NewDemoHandler(ingester, engine, nil)
+}
+
+func newRoutes(ingester Ingester, engine *query.Engine) *router {
 	routes := newRouter()
 	routeQueries(routes, engine)
 	routeSettings(routes, engine.Live)

@@ -59,6 +59,19 @@ var routeDocs = map[string]routeDoc{
 	},
 	"DELETE /query/{id}": {tag: "Queries", summary: "Cancel a query", parameters: []string{"client"}, media: []string{"text/plain"}},
 
+	"GET /{$}": {
+		tag: "Console", summary: "Send a browser to the console", media: []string{"text/html"},
+		answer: "The console, after a redirect. A request that does not accept text/html gets 404.",
+	},
+	"GET /console/{file...}": {tag: "Console", summary: "Get a file of the console", media: []string{"text/html", "text/css", "text/javascript", "image/svg+xml"}},
+	"GET /whoami": {
+		tag: "Console", summary: "Say whose credentials these are", gives: []any{Caller{}},
+		answer: "The role is empty if the credentials are missing or wrong.",
+	},
+	"GET /demo":  {tag: "Console", summary: "Show what the demo's tour has broken"},
+	"POST /demo": {tag: "Console", summary: "Break or mend something in the demo"},
+
+	"GET /storage": {tag: "Operations", summary: "List the files and commits of the table that the parameter names"},
 	"GET /status": {
 		tag: "Operations", summary: "Show pipelines, tables, forwarding and members", gives: []any{fanout.Status{}},
 		answer: "Those who are not admins get only their own tables, without the causes of trouble.",
@@ -112,6 +125,7 @@ var parameterDocs = map[string]struct {
 	like any // A value of its type.
 	text string
 }{
+	"{file}":  {"", "Its path, or nothing for the page."},
 	"{table}": {"", "A table's name, with or without _REALTIME."},
 	"{id}":    {"", "The id of the query or job."},
 	"{name}":  {"", "A live setting's key."},

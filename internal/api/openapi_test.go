@@ -45,6 +45,10 @@ func TestOpenAPIFileIsWhatTheNodeServes(t *testing.T) {
 	if len(ids) != len(routes.audiences) {
 		t.Errorf("%d routes have %d operations with ids of their own", len(routes.audiences), len(ids))
 	}
+	routes = NewDemoHandler(fixedStatus{}, nil, new(brokenRegistry)).(*router)
+	if _, err := routes.openAPI(); err != nil {
+		t.Errorf("in the demo, %v", err)
+	}
 	for pattern, doc := range routeDocs {
 		if routes.audiences[pattern] == "" {
 			t.Errorf("routeDocs has %s, which is not a route", pattern)

@@ -63,9 +63,9 @@ func (rt *router) handle(pattern string, who audience, next http.Handler) {
 		case user != nil:
 			deny(w, http.StatusForbidden, "user "+user.Name+" may not call "+pattern+"; that takes "+string(who))
 		case r.Header.Get("Authorization") != "":
-			deny(w, http.StatusUnauthorized, "the user name, password or token is wrong")
+			challenge(w, r, "the user name, password or token is wrong")
 		default:
-			deny(w, http.StatusUnauthorized, "this node has users; give a name and password, or a token")
+			challenge(w, r, "this node has users; give a name and password, or a token")
 		}
 	})
 }
@@ -77,13 +77,19 @@ func isCrossSite(r *http.Request) bool {
 	return origins.Check(&http.Request{Method: http.MethodPost, URL: r.URL, Host: r.Host, Header: r.Header}) != nil
 }
 
+// challenge asks for credentials. A page's script is not offered Basic, at which the browser would open a dialog of its own.
+func challenge(w http.ResponseWriter, r *http.Request, message string) {
+	if r.Header.Get("X-Requested-With") == "" {
+		w.Header().Add("Www-Authenticate", `Basic realm="tarn", charset="UTF-8"`)
+	}
+	w.Header().Add("Www-Authenticate", `Bearer realm="tarn"`)
+	deny(w, http.StatusUnauthorized, message)
+}
+
 const pinotAccessDenied = 180
 
 // deny refuses a caller in a body that has tarn's shape, and that of Pinot's controller and broker.
 func deny(w http.ResponseWriter, status int, message string) {
-	if status == http.StatusUnauthorized {
-		w.Header()["Www-Authenticate"] = []string{`Basic realm="tarn", charset="UTF-8"`, `Bearer realm="tarn"`}
-	}
 	w.Header().Set("X-Pinot-Error-Code", strconv.Itoa(pinotAccessDenied))
 	respond(w, status, struct {
 		errorBody

@@ -22,6 +22,7 @@ var widerRoutes = map[string]audience{
 	"GET /health": public, "GET /tables": anyUser, "GET /tables/{table}": anyUser, "GET /tables/{table}/schema": anyUser,
 	"GET /schemas": anyUser, "GET /schemas/{table}": anyUser, "GET /brokers/tables": anyUser, "GET /v2/brokers/tables": anyUser,
 	"GET /settings": anyUser, "GET /cluster/configs": anyUser,
+	"GET /{$}": public, "GET /console/{file...}": public, "GET /whoami": public, "GET /storage": anyUser,
 	"GET /metrics": scrapers,
 	"GET /status":  anyUser,
 	"GET /query":   anyUser, "GET /query/sql": anyUser, "GET /query/stream": anyUser, "GET /queries": anyUser,
@@ -81,7 +82,7 @@ func TestEveryRouteChecksItsCaller(t *testing.T) {
 			"open, foreign Host": {open, "", "Host: rebound.example", [4]int{403, 403, 403, 403}},
 		} {
 			for pattern, who := range routes.audiences {
-				method, path, _ := strings.Cut(regexp.MustCompile(`\{[^}]*\}`).ReplaceAllString(pattern, "seen"), " ")
+				method, path, _ := strings.Cut(regexp.MustCompile(`\{[^}]*\}`).ReplaceAllString(strings.TrimSuffix(pattern, "{$}"), "seen"), " ")
 				r := httptest.NewRequest(method, "http://localhost"+path, nil)
 				r.Header.Set("Authorization", c.authorization)
 				if key, value, ok := strings.Cut(c.with, ": "); ok {

@@ -25,6 +25,7 @@ const (
 	demoCommitInterval = 10 * time.Second
 	demoTick           = 100 * time.Millisecond
 	demoTradesPerTick  = 2
+	demoMaxBackoff     = unit.Duration(2 * time.Second) // So that the registry is soon seen to come back.
 	demoPostgres       = "127.0.0.1:5439"
 )
 
@@ -38,8 +39,9 @@ func newDemoCommand(*globals) *cobra.Command {
 		Use:   "demo",
 		Short: "Try tarn on a live, made-up shop, with nothing else to install",
 		Long: `Start a Kafka broker and a schema registry inside this process, feed them a shop's
-Debezium changes, and ingest and forward those as tarn run does. The tables are in a
-temporary directory, which is removed when Ctrl-C stops the demo.
+Debezium changes, and ingest and forward those as tarn run does. The console has a tour
+that breaks and mends them. The tables are in a temporary directory, which is removed
+when Ctrl-C stops the demo.
 With --nodes, several nodes inside this process form a cluster, and share the tables' shards.`,
 		Args: cobra.NoArgs,
 	}
@@ -98,6 +100,7 @@ func runDemo(ctx context.Context, cmd *cobra.Command, cfg config.Config, count i
 	pipeline.Name, pipeline.Source.Kafka.Topics = "shop", []string{sandbox.ShopTopics}
 	pipeline.Table.Name, pipeline.Table.Commit.Interval = "{last}", unit.Duration(demoCommitInterval)
 	audit := demoAudit(receiver)
+	pipeline.Decode.Retry.MaxBackoff, audit.Decode.Retry.MaxBackoff = demoMaxBackoff, demoMaxBackoff
 	if count > 1 {
 		pipeline.Table.Shards, audit.Forward.Node = sandbox.ShopPartitions, demoNodeName(0)
 	}
@@ -108,16 +111,19 @@ func runDemo(ctx context.Context, cmd *cobra.Command, cfg config.Config, count i
 		return err
 	}
 	defer func() { err = errors.Join(err, stopProfile()) }()
-	nodes, err := startDemoNodes(cfg, count, cfg.Log.Quiet().Logger(cmd.ErrOrStderr()))
+	tour := &demoTour{broker: broker, registry: registry, receiver: receiver, shop: sandbox.NewShop(1, registry)}
+	nodes, err := startDemoNodes(cfg, count, tour, cfg.Log.Quiet().Logger(cmd.ErrOrStderr()))
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, nodes.stop()) }()
+	tour.setNodes(nodes)
+	defer tour.setNodes(nil)
 	guide := func() error {
 		return printDemoGuide(cmd.OutOrStdout(), nodes[0].url, nodes[0].postgres, cfg.DataDir, receiver)
 	}
 	if count > 1 {
-		switches, closeSwitches, failed := nodes.serveSwitches()
+		switches, closeSwitches, failed := serveSwitches(tour)
 		if failed != nil {
 			return failed
 		}
@@ -125,7 +131,7 @@ func runDemo(ctx context.Context, cmd *cobra.Command, cfg config.Config, count i
 		guide = func() error { return printClusterGuide(cmd.OutOrStdout(), nodes, switches, cfg.DataDir) }
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return unlessStopped(ctx, trade(ctx, broker, registry)) })
+	group.Go(func() error { return unlessStopped(ctx, tour.trade(ctx)) })
 	group.Go(func() error {
 		if err := awaitShop(ctx, nodes); err != nil {
 			return unlessStopped(ctx, err)
@@ -141,9 +147,9 @@ func demoAudit(receiver *sandbox.Receiver) config.Pipeline {
 	p.Name, p.Source.Kafka.Topics = "audit", []string{sandbox.OrdersTopic}
 	p.Forward.Format, p.Forward.Penalty.Max, p.Forward.Spool = config.JSON, unit.Duration(4*time.Second), new(spool.DefaultSettings())
 	p.Forward.Spool.MaxSize = 256 << 20
-	for _, name := range demoSinks {
+	for i, name := range demoSinks {
 		s := config.DefaultSink()
-		s.Name, s.HTTP = name, &sinkhttp.Settings{URL: receiver.URL(name)}
+		s.Name, s.Priority, s.HTTP = name, len(demoSinks)-i, &sinkhttp.Settings{URL: receiver.URL(name)}
 		p.Forward.Sinks = append(p.Forward.Sinks, s)
 	}
 	return p
@@ -154,22 +160,6 @@ func unlessStopped(ctx context.Context, err error) error {
 		return nil
 	}
 	return err
-}
-
-// trade keeps the shop busy until ctx ends.
-func trade(ctx context.Context, broker *sandbox.Broker, registry *sandbox.Registry) error {
-	shop := sandbox.NewShop(1, registry)
-	records := append(shop.Snapshot(200, 1000), shop.Trade(2000)...)
-	for tick := time.Tick(demoTick); ; records = shop.Trade(demoTradesPerTick) {
-		if err := broker.Produce(ctx, records...); err != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-tick:
-		}
-	}
 }
 
 // awaitShop returns once the shop's three tables have rows, and each node has its part of them.

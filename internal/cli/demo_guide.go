@@ -29,15 +29,19 @@ var demoQueries = []struct{ title, sql string }{
 	},
 }
 
+// demoOpening takes a node's address and the data directory.
+const demoOpening = `Open the console, and take its tour: %s/console/
+
+The shop is open. Its Debezium changes are flowing through Kafka into the Iceberg
+tables customers, orders and order_items, in %s.
+
+`
+
 var plainShellWord = regexp.MustCompile(`^[\w./:@+-]+$`)
 
 func printDemoGuide(w io.Writer, url, postgres, dataDir string, receiver *sandbox.Receiver) error {
 	var guide strings.Builder
-	fmt.Fprintf(&guide, `The shop is open. Its Debezium changes are flowing through Kafka into the Iceberg
-tables customers, orders and order_items, in %s.
-
-Query them at %s, from another terminal:
-`, dataDir, url)
+	fmt.Fprintf(&guide, demoOpening+"Query them at %[1]s, from another terminal:\n", url, dataDir)
 	tarn := invocation()
 	for _, query := range demoQueries {
 		fmt.Fprintf(&guide, "\n%s\n  %s sql --server %s \"%s\"\n", query.title, tarn, shellWord(url), query.sql)
@@ -62,11 +66,7 @@ off and on, and watch the events fail over, go to the spool, and drain:
 
 func printClusterGuide(w io.Writer, nodes demoNodes, switches, dataDir string) error {
 	var guide strings.Builder
-	fmt.Fprintf(&guide, `The shop is open. Its Debezium changes are flowing through Kafka into the Iceberg
-tables customers, orders and order_items, in %s.
-
-Each table has %d shards, and these nodes share them:
-`, dataDir, sandbox.ShopPartitions)
+	fmt.Fprintf(&guide, demoOpening+"Each table has %d shards, and these nodes share them:\n", nodes[0].url, dataDir, sandbox.ShopPartitions)
 	for _, n := range nodes {
 		fmt.Fprintf(&guide, "  %s  %s\n", n.name, n.url)
 	}

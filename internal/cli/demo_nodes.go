@@ -12,8 +12,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tarnstream/tarn/internal/api"
 	"github.com/tarnstream/tarn/internal/cluster"
 	"github.com/tarnstream/tarn/internal/config"
+	"github.com/tarnstream/tarn/internal/ingest"
 	"github.com/tarnstream/tarn/internal/node"
 	"github.com/tarnstream/tarn/internal/unit"
 )
@@ -28,10 +30,11 @@ const (
 type demoNode struct {
 	name string
 	log  *slog.Logger
+	tour api.Tour
 	// url and postgres are set by the first start.
 	url, postgres string
 
-	mu   sync.Mutex
+	// While the tour has the node, its switching lock guards these.
 	cfg  config.Config
 	halt func() error // Nil while it is stopped.
 }
@@ -40,10 +43,10 @@ type demoNode struct {
 type demoNodes []*demoNode
 
 // startDemoNodes gives each member a folder and a part of the memory. The first has the configured HTTP address.
-func startDemoNodes(cfg config.Config, count int, log *slog.Logger) (nodes demoNodes, _ error) {
+func startDemoNodes(cfg config.Config, count int, tour api.Tour, log *slog.Logger) (nodes demoNodes, _ error) {
 	secret := rand.Text()
 	for i := range count {
-		n := &demoNode{name: demoNodeName(i), cfg: cfg, log: log}
+		n := &demoNode{name: demoNodeName(i), cfg: cfg, log: log, tour: tour}
 		if count > 1 {
 			n.log = log.With("node", n.name)
 			n.cfg.SharedDir, n.cfg.DataDir = cfg.DataDir, filepath.Join(cfg.DataDir, n.name)
@@ -63,12 +66,12 @@ func startDemoNodes(cfg config.Config, count int, log *slog.Logger) (nodes demoN
 
 func demoNodeName(i int) string { return fmt.Sprintf("node%d", i+1) }
 
-// start returns once the node listens. The caller holds mu, or has not yet shared the node.
+// start returns once the node listens.
 func (n *demoNode) start() error {
 	ctx, cancel := context.WithCancel(context.Background())
 	listening, ended := make(chan struct{}), make(chan error, 1)
 	go func() {
-		ended <- withPorts(ctx, n.cfg, n.log, func(started *node.Node, at addresses) error {
+		ended <- withPorts(ctx, n.cfg, n.log, n.tour, func(started *node.Node, at addresses) error {
 			if n.url == "" {
 				n.url, n.postgres = at.url, at.postgres
 			}
@@ -90,7 +93,7 @@ func (n *demoNode) start() error {
 	}
 }
 
-// stop does what SIGTERM does to a node of its own process. The caller holds mu.
+// stop does what SIGTERM does to a node of its own process.
 func (n *demoNode) stop() error {
 	halt := n.halt
 	if n.halt = nil; halt == nil {
@@ -99,46 +102,37 @@ func (n *demoNode) stop() error {
 	return halt()
 }
 
-// toggle stops a running node or starts a stopped one, and says which it did.
-func (n *demoNode) toggle() (string, error) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.halt != nil {
-		return n.name + " has committed and left.", n.stop()
-	}
-	return n.name + " is joining again.", n.start()
-}
-
 func (nodes demoNodes) stop() error {
 	errs := make([]error, len(nodes))
 	var stopping sync.WaitGroup
 	for i, n := range nodes {
-		stopping.Go(func() {
-			n.mu.Lock()
-			defer n.mu.Unlock()
-			errs[i] = n.stop()
-		})
+		stopping.Go(func() { errs[i] = n.stop() })
 	}
 	stopping.Wait()
 	return errors.Join(errs...)
 }
 
 // serveSwitches toggles a node at POST URL/NAME/toggle. Once closeSwitches has returned, none is being toggled.
-func (nodes demoNodes) serveSwitches() (url string, closeSwitches func() error, _ error) {
+func serveSwitches(tour *demoTour) (url string, closeSwitches func() error, _ error) {
 	listener, err := net.Listen("tcp", anyLoopbackPort)
 	if err != nil {
 		return "", nil, err
 	}
 	mux := http.NewServeMux()
-	for _, n := range nodes {
-		mux.HandleFunc("POST /"+n.name+"/toggle", func(w http.ResponseWriter, _ *http.Request) {
-			if done, err := n.toggle(); err != nil {
-				http.Error(w, err.Error(), http.StatusInternalServerError)
-			} else {
-				_, _ = fmt.Fprintln(w, done) // It fails only if the client has gone.
-			}
-		})
-	}
+	mux.HandleFunc("POST /{node}/toggle", func(w http.ResponseWriter, r *http.Request) {
+		name := r.PathValue("node")
+		// A write fails only if the client has gone.
+		switch running, err := tour.switchNode(name, func(running bool) bool { return !running }); {
+		case errors.Is(err, ingest.ErrRefused):
+			http.NotFound(w, r)
+		case err != nil:
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+		case running:
+			_, _ = fmt.Fprintln(w, name, "is joining again.")
+		default:
+			_, _ = fmt.Fprintln(w, name, "has committed and left.")
+		}
+	})
 	server := &http.Server{Handler: http.NewCrossOriginProtection().Handler(mux), ReadHeaderTimeout: 10 * time.Second}
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(listener) })

@@ -26,7 +26,7 @@ func withNode(ctx context.Context, cfg config.Config, log *slog.Logger, work fun
 		return err
 	}
 	defer func() { err = errors.Join(err, stopProfile()) }()
-	return withPorts(ctx, cfg, log, func(n *node.Node, _ addresses) error { return work(n) })
+	return withPorts(ctx, cfg, log, nil, func(n *node.Node, _ addresses) error { return work(n) })
 }
 
 // addresses are where a node listens.
@@ -35,8 +35,8 @@ type addresses struct {
 	http, postgres string
 }
 
-// withPorts is withNode for a node that may share its process.
-func withPorts(ctx context.Context, cfg config.Config, log *slog.Logger, work func(*node.Node, addresses) error) (err error) {
+// withPorts is withNode for a node that may share its process. Only the demo has a tour.
+func withPorts(ctx context.Context, cfg config.Config, log *slog.Logger, tour api.Tour, work func(*node.Node, addresses) error) (err error) {
 	if err := cfg.CheckPorts(); err != nil {
 		return usageError(err)
 	}
@@ -59,7 +59,7 @@ func withPorts(ctx context.Context, cfg config.Config, log *slog.Logger, work fu
 		defer func() { err = errors.Join(err, postgres.Close()) }()
 		at.postgres = postgres.Addr().String()
 	}
-	if err := serveHTTP(n, cfg, users, log, &at); err != nil {
+	if err := serveHTTP(n, newHandler(n, tour), cfg, users, log, &at); err != nil {
 		return err
 	}
 	log.Info("listening", "url", at.url, "users", len(cfg.Users), "data_dir", cfg.DataDir, "memory_limit", cfg.Memory.Limit.String(), "version", version())
@@ -67,7 +67,7 @@ func withPorts(ctx context.Context, cfg config.Config, log *slog.Logger, work fu
 }
 
 // serveHTTP serves until the node closes, and tells other commands where and how.
-func serveHTTP(n *node.Node, cfg config.Config, users *access.Directory, log *slog.Logger, at *addresses) error {
+func serveHTTP(n *node.Node, handler http.Handler, cfg config.Config, users *access.Directory, log *slog.Logger, at *addresses) error {
 	owner := node.Owner{Token: users.OwnerToken()}
 	withTLS, err := cfg.HTTP.TLS.Config(log, "http/1.1")
 	if withTLS != nil {
@@ -82,7 +82,7 @@ func serveHTTP(n *node.Node, cfg config.Config, users *access.Directory, log *sl
 	if err != nil {
 		return err
 	}
-	server := api.Serve(listener, newHandler(n), users, withTLS, log)
+	server := api.Serve(listener, handler, users, withTLS, log)
 	at.url, at.http = server.URL(), listener.Addr().String()
 	if n.Cluster != nil {
 		n.Cluster.Advertise(cfg.HTTPAddress(listener.Addr().(*net.TCPAddr).Port, n.Cluster.Roster().Self().Address))
@@ -91,11 +91,11 @@ func serveHTTP(n *node.Node, cfg config.Config, users *access.Directory, log *sl
 }
 
 // newHandler returns a node's routes, which in a cluster act on every member.
-func newHandler(n *node.Node) http.Handler {
+func newHandler(n *node.Node, tour api.Tour) http.Handler {
 	if n.Cluster != nil {
-		return api.NewHandler(n.Cluster, n.Engine)
+		return api.NewDemoHandler(n.Cluster, n.Engine, tour)
 	}
-	return api.NewHandler(n.Ingester, n.Engine)
+	return api.NewDemoHandler(n.Ingester, n.Engine, tour)
 }
 
 // listen opens the port that has that key in the configuration, and judges it by the address that it really got.

@@ -3,8 +3,10 @@ package sandbox
 import (
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 )
@@ -29,6 +31,7 @@ func NewReceiver(names ...string) (*Receiver, error) {
 	mux := http.NewServeMux()
 	r := &Receiver{url: "http://" + listener.Addr().String(), server: &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}, down: map[string]bool{}}
 	for _, name := range names {
+		r.down[name] = false
 		mux.HandleFunc("POST /"+name, func(w http.ResponseWriter, request *http.Request) {
 			_, _ = io.Copy(io.Discard, request.Body)
 			r.mu.Lock()
@@ -53,6 +56,22 @@ func NewReceiver(names ...string) (*Receiver, error) {
 
 // URL returns where to post to one name.
 func (r *Receiver) URL(name string) string { return r.url + "/" + name }
+
+// SetAllDown takes every name down, or brings every one back.
+func (r *Receiver) SetAllDown(down bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for name := range r.down {
+		r.down[name] = down
+	}
+}
+
+// AllDown reports whether no name takes events.
+func (r *Receiver) AllDown() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return !slices.Contains(slices.Collect(maps.Values(r.down)), false)
+}
 
 // Close stops it.
 func (r *Receiver) Close() {

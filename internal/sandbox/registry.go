@@ -106,6 +106,14 @@ func (r *Registry) Register(schema string) int {
 	return r.lastID
 }
 
+// Reserve returns an id that no schema has, and that Register will not give.
+func (r *Registry) Reserve() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.lastID++
+	return r.lastID
+}
+
 // Import stores a schema under the id that another registry gave it.
 func (r *Registry) Import(id int, schema string) {
 	r.mu.Lock()

@@ -143,6 +143,25 @@ func (s *Shop) UpdateOrders(n int) []*kgo.Record {
 	return s.log.take()
 }
 
+// ReviseSchemas gives the values of later records new schema ids. The schemas stay as they are.
+func (s *Shop) ReviseSchemas(registry *Registry) {
+	for _, r := range []*relation{s.customerTable, s.orderTable, s.itemTable} {
+		schema := registry.Schema(r.valueID)
+		r.valueID = registry.Reserve()
+		registry.Import(r.valueID, schema)
+	}
+}
+
+// UnregisteredCustomer adds a customer, in a record whose schema the registry lacks until register is called.
+func (s *Shop) UnregisteredCustomer(registry *Registry) (_ *kgo.Record, register func()) {
+	known, unknown := s.customerTable.valueID, registry.Reserve()
+	s.customerTable.valueID = unknown
+	s.log.begin()
+	s.addCustomer()
+	s.customerTable.valueID = known
+	return s.log.take()[0], func() { registry.Import(unknown, registry.Schema(known)) }
+}
+
 // Tables returns what the database holds now: customers, orders and order_items.
 func (s *Shop) Tables() []Table {
 	var orders, items []row
