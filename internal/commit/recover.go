@@ -21,7 +21,8 @@ func ReadLedger(state *lake.State) (Ledger, error) {
 	return Ledger{}, nil
 }
 
-var errNotOurs = failure.Fatalf("the table exists, with rows that tarn did not write; choose another table.name")
+// ErrNotOurs refuses a table that has rows and no ledger.
+var ErrNotOurs = failure.Fatalf("the table exists, with rows that tarn did not write; choose another table.name")
 
 // Recover rebuilds a shard and its ledger from a table alone.
 func Recover(ctx context.Context, t lake.Table, settings table.Settings) (*table.Shard, Ledger, error) {
@@ -31,7 +32,7 @@ func Recover(ctx context.Context, t lake.Table, settings table.Settings) (*table
 		return nil, ledger, err
 	}
 	if ledger.CommitID == "" && len(state.Data) > 0 {
-		return nil, ledger, errNotOurs
+		return nil, ledger, ErrNotOurs
 	}
 	if s, ok := t.(*shardTable); ok {
 		ledger.Shard, ledger.Letters.Shard, settings.Shard = s.of, s.of, s.of

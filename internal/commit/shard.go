@@ -60,7 +60,7 @@ func (s *shardTable) at(t lake.Table) (lake.Table, error) {
 		return nil, err
 	}
 	if whole.Stray != "" && ledgers == nil {
-		return nil, errNotOurs
+		return nil, ErrNotOurs
 	} else if whole.Stray != "" {
 		return nil, failure.Fatalf("another engine has written %s, whose rows are not all of one shard; give them their %s, in a table partitioned by that, or run tarn reingest", whole.Stray, lake.ShardColumn)
 	}

@@ -2,11 +2,15 @@ package decode
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/registry"
 )
+
+// ErrNoRegistry is in the chain of the error for a framed message, if the decoder has no registry.
+var ErrNoRegistry = errors.New("it is framed for a schema registry")
 
 // registered returns the schema with that id. Once a run has begun it asks no registry.
 func (d *Decoder) registered(ctx context.Context, id *schemaID, begun bool) (*compiled, error) {
@@ -40,7 +44,7 @@ func (d *Decoder) fetch(ctx context.Context, q registry.Query) (source, error) {
 	case d.finder != nil:
 		s, err = d.finder.Find(ctx, q)
 	case d.registry == nil:
-		err = failure.Fatalf("it is framed for a schema registry (%s), but none is set; set registry.url or pass --registry", q)
+		err = failure.Fatalf("%w (%s), but none is set; set registry.url or pass --registry", ErrNoRegistry, q)
 	case q == registry.Query{ID: int64(int32(q.ID))}:
 		s, err = d.registry.Schema(ctx, int32(q.ID))
 	default:

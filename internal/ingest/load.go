@@ -124,12 +124,8 @@ func (t *tableRun) attach(ctx context.Context) (*writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if key := w.committed.Key; len(t.Table.Key) > 0 && w.committed.Kind != cdc.Unknown &&
-		!slices.Equal(slices.Sorted(slices.Values(t.Table.Key)), slices.Sorted(slices.Values(key))) {
-		return nil, failure.Fatalf("table.key is %q, but the table was made with the key %q; restore the setting, or run: tarn reingest %s", t.Table.Key, key, t.name)
-	}
-	if history := t.Table.Mode == History; history != w.committed.History && (w.committed.Kind != cdc.Unknown || w.committed.History) {
-		return nil, failure.Fatalf("table.mode is not the one that the table was made with; restore the setting, or run: tarn reingest %s", t.name)
+	if err := t.checkMadeWith(&w.committed); err != nil {
+		return nil, err
 	}
 	if t.pulled != nil {
 		return w, t.attachCursors(ctx, w)
@@ -171,6 +167,18 @@ func (t *tableRun) attach(ctx context.Context) (*writer, error) {
 		return w, w.commitNow(ctx)
 	}
 	return w, nil
+}
+
+// checkMadeWith refuses settings that a table cannot change to.
+func (t *tableRun) checkMadeWith(ledger *commit.Ledger) error {
+	if key := ledger.Key; len(t.Table.Key) > 0 && ledger.Kind != cdc.Unknown &&
+		!slices.Equal(slices.Sorted(slices.Values(t.Table.Key)), slices.Sorted(slices.Values(key))) {
+		return failure.Fatalf("table.key is %q, but the table was made with the key %q; restore the setting, or run: tarn reingest %s", t.Table.Key, key, t.name)
+	}
+	if history := t.Table.Mode == History; history != ledger.History && (ledger.Kind != cdc.Unknown || ledger.History) {
+		return failure.Fatalf("table.mode is not the one that the table was made with; restore the setting, or run: tarn reingest %s", t.name)
+	}
+	return nil
 }
 
 // logState is how a topic stands against a ledger.

@@ -40,6 +40,11 @@ func (s sources) openKind(from config.Source, role pull.Role) (pull.Stream, erro
 	return nil, fmt.Errorf("pipeline %s has no source with cursors", role.Pipeline)
 }
 
+// LookAt opens a pipeline's source, which is not Kafka, for a reader that leaves no trace there.
+func LookAt(cfg config.Config, p config.Pipeline, log *slog.Logger) (pull.Stream, error) {
+	return sources{cfg, log}.openKind(p.From, pull.Role{Pipeline: p.Name, Job: pull.Look})
+}
+
 // openStream is a pull.Opener.
 func (s sources) openStream(role pull.Role) (pull.Stream, error) {
 	p := s.cfg.Pipelines[slices.IndexFunc(s.cfg.Pipelines, func(p config.Pipeline) bool { return p.Name == role.Pipeline })]

@@ -117,7 +117,15 @@ func loadFiles(ctx context.Context, t lake.Table, of lake.Shard) (*Shard, error)
 	if err != nil {
 		return nil, err
 	}
-	state := t.State()
+	s := emptyShard(t.State(), of, t.Copier() != nil)
+	for _, f := range t.State().Data {
+		s.newFile(f, fate{deleted: deletes[f.Location]})
+	}
+	return s, nil
+}
+
+// emptyShard has a table's columns, and none of its files.
+func emptyShard(state *lake.State, of lake.Shard, copies bool) *Shard {
 	var fields []arrow.Field
 	if state.Schema != nil {
 		fields = state.Schema.Fields()
@@ -127,11 +135,8 @@ func loadFiles(ctx context.Context, t lake.Table, of lake.Shard) (*Shard, error)
 		fields = e.addMeta(fields, []arrow.Field{record.Field(cdc.ShardColumn, record.Int)})
 	}
 	s := &Shard{of: of, turn: make(turn, 1), segments: map[uint32]*segment{}, schema: arrow.NewSchema(fields, nil)}
-	s.lastFieldID, s.copies = e.lastFieldID, t.Copier() != nil
-	for _, f := range state.Data {
-		s.newFile(f, fate{deleted: deletes[f.Location]})
-	}
-	return s, nil
+	s.lastFieldID, s.copies = e.lastFieldID, copies
+	return s
 }
 
 func (s *Shard) recount(ctx context.Context, t lake.Table) error {

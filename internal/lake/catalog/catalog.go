@@ -44,6 +44,11 @@ func (l *Lake) Close() error { return l.close() }
 // Open opens a lake. A process that does not hold the data directory's lock
 // names a guestDir, and caches there whatever the directory's own cache lacks.
 func Open(ctx context.Context, s Settings, dataDir, guestDir string) (*Lake, error) {
+	return open(ctx, s, dataDir, guestDir, false)
+}
+
+// open sets no SQL catalog up if it is only looking.
+func open(ctx context.Context, s Settings, dataDir, guestDir string, looking bool) (*Lake, error) {
 	dataDir, err := filepath.Abs(dataDir)
 	if err != nil {
 		return nil, err
@@ -80,9 +85,9 @@ func Open(ctx context.Context, s Settings, dataDir, guestDir string) (*Lake, err
 	case s.Type == TypeGlue:
 		c = newGlue(s, files)
 	case s.URI != "":
-		c, err = newPostgres(s, files)
+		c, err = newPostgres(s, files, looking)
 	default:
-		c, err = newSQLite(ctx, dataDir, s.Name, namespace, files)
+		c, err = newSQLite(ctx, dataDir, s.Name, namespace, files, looking)
 	}
 	if err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"database/sql"
 	"errors"
 	"fmt"
 	"strconv"
@@ -30,12 +31,17 @@ const (
 	stepsPerCall = 4
 )
 
-func newSQLite(ctx context.Context, dataDir, name string, namespace icetable.Identifier, files store.Store) (*pointers, error) {
-	c, closeDB, err := iceberg.OpenSQLite(ctx, dataDir, name, namespace)
-	return &pointers{files: files, connected: c, refusal: func(error) error { return nil }, close: closeDB, turn: make(chan struct{}, 1)}, err
+func newSQLite(ctx context.Context, dataDir, name string, namespace icetable.Identifier, files store.Store, looking bool) (_ *pointers, err error) {
+	p := &pointers{files: files, refusal: func(error) error { return nil }, turn: make(chan struct{}, 1)}
+	if looking {
+		p.connected, p.close, err = iceberg.ReadSQLite(dataDir, name)
+	} else {
+		p.connected, p.close, err = iceberg.OpenSQLite(ctx, dataDir, name, namespace)
+	}
+	return p, err
 }
 
-func newPostgres(s Settings, files store.Store) (*pointers, error) {
+func newPostgres(s Settings, files store.Store, looking bool) (*pointers, error) {
 	config, err := pgx.ParseConfig(s.URI)
 	if err != nil {
 		return nil, errors.New("catalog.uri is not a PostgreSQL address that can be used; see tarn validate")
@@ -66,6 +72,9 @@ func newPostgres(s Settings, files store.Store) (*pointers, error) {
 			if err != nil {
 				return nil, err
 			}
+			if !found && looking {
+				return nil, mayCreate(ctx, db)
+			}
 			if c, createErr = sqlcatalog.NewCatalog(s.Name, db, sqlcatalog.Postgres, ice.Properties{"init_catalog_tables": strconv.FormatBool(!found)}); createErr == nil {
 				return c, nil
 			}
@@ -77,6 +86,17 @@ func newPostgres(s Settings, files store.Store) (*pointers, error) {
 		files: files, connect: connect, refusal: func(err error) error { return postgresRefusal(about, err) },
 		close: db.Close, limit: stepsPerCall * timeout, turn: make(chan struct{}, 1),
 	}, nil
+}
+
+// mayCreate returns errUnmade if the user could create the catalog's tables, and else why not.
+func mayCreate(ctx context.Context, db *sql.DB) error {
+	var may bool
+	if err := db.QueryRowContext(ctx, "SELECT coalesce(has_schema_privilege(current_schema(), 'CREATE'), false)").Scan(&may); err != nil {
+		return err
+	} else if !may {
+		return failure.Fatalf("the database lacks the tables iceberg_tables and iceberg_namespace_properties, and the user may not create them; grant it CREATE on its schema")
+	}
+	return errUnmade
 }
 
 func postgresRefusal(about string, err error) error {

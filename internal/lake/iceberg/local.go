@@ -97,6 +97,22 @@ func OpenSQLite(ctx context.Context, dir, name string, namespace icetable.Identi
 	return c, db.Close, nil
 }
 
+// ReadSQLite opens a data directory's catalog, which must exist, and can change nothing in it.
+func ReadSQLite(dir, name string) (_ catalog.Catalog, closeDB func() error, _ error) {
+	path := filepath.Join(dir, "catalog.db")
+	// With mode=ro, SQLite could not remove the log files that it makes beside the database.
+	address := url.URL{Scheme: "file", Path: path, RawQuery: "mode=rw&_pragma=busy_timeout(5000)&_pragma=query_only(1)"}
+	db, err := sql.Open("sqlite", address.String())
+	if err != nil {
+		return nil, nil, fmt.Errorf("catalog %s: %w", path, err)
+	}
+	c, err := sqlcatalog.NewCatalog(name, db, sqlcatalog.SQLite, ice.Properties{"init_catalog_tables": "false"})
+	if err != nil {
+		return nil, nil, errors.Join(fmt.Errorf("catalog %s: %w", path, err), db.Close())
+	}
+	return c, db.Close, nil
+}
+
 // EnsureNamespace creates a namespace, unless it exists or another process does so first.
 func EnsureNamespace(ctx context.Context, c catalog.Catalog, id icetable.Identifier) error {
 	exists, err := c.CheckNamespaceExists(ctx, id)

@@ -70,11 +70,8 @@ func New(s Settings, fallback sourcekafka.Settings, log *slog.Logger) (*Sink, er
 		return nil, err
 	}
 	k := &Sink{
-		settings: s, cluster: fallback, packer: packer{compressor: compressor}, hash: kgo.StickyKeyPartitioner(nil).ForTopic(""),
+		settings: s, cluster: s.Cluster(fallback), packer: packer{compressor: compressor}, hash: kgo.StickyKeyPartitioner(nil).ForTopic(""),
 		producer: producer{id: -1, spent: true}, topics: map[string]*topic{}, routes: map[string]*topic{}, senders: map[senderKey]*sender{},
-	}
-	if len(s.Brokers) > 0 {
-		k.cluster = s.cluster()
 	}
 	if s.IDHeader != none {
 		k.packer.idHeader = cmp.Or(s.IDHeader, defaultIDHeader)

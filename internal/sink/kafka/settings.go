@@ -45,6 +45,14 @@ var (
 // TopicFor returns where a topic's events go.
 func (s Settings) TopicFor(from string) string { return strings.ReplaceAll(s.Topic, topicField, from) }
 
+// Cluster returns the sink's own brokers, or else fallback.
+func (s Settings) Cluster(fallback sourcekafka.Settings) sourcekafka.Settings {
+	if len(s.Brokers) == 0 {
+		return fallback
+	}
+	return s.cluster()
+}
+
 func (s Settings) cluster() sourcekafka.Settings {
 	return sourcekafka.Settings{Brokers: s.Brokers, TLS: s.TLS, SASL: s.SASL}
 }
