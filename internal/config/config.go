@@ -80,6 +80,9 @@ func Load(path string) (Config, error) {
 
 // Check says what keeps a configuration from running, beginning with the line if that is known.
 func Check(data []byte, lookupEnv func(string) (string, bool)) error {
+	if len(data) > int(maxFileBytes) {
+		return fmt.Errorf("it is larger than %s, the most that a configuration file may be", maxFileBytes)
+	}
 	cfg, err := parse(data, ".", lookupEnv)
 	if err != nil {
 		return fmt.Errorf("line %w", err)
