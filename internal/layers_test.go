@@ -19,6 +19,7 @@ const internalPrefix = "github.com/tarnstream/tarn/internal/"
 var layers = []string{
 	"cmd",
 	"cli", "api", "pgwire", "console",
+	"starter", "probe",
 	"node", "config", "fanout", "streamer",
 	"verify", "ingest", "forward", "query", "cluster",
 	"pipeline", "deadletter", "commit", "compact",

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -20,7 +21,12 @@ const (
 
 // Main runs one command and returns its exit status. Cancelling ctx asks it to commit and stop.
 func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	root := newRootCommand()
+	g := new(globals)
+	root := newRootCommand(g)
+	// Only when a shell asks, since cobra keeps them for the life of the process.
+	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) {
+		addCompletions(root, g)
+	}
 	// Whatever fails before a command begins is cobra's complaint about the arguments.
 	begun := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { begun = true }
@@ -43,11 +49,12 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	return exitFailed
 }
 
-func newRootCommand() *cobra.Command {
+func newRootCommand(g *globals) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "tarn",
 		Short: "Land Kafka topics in Iceberg tables exactly once, and query them live",
 		Example: `  tarn demo
+  tarn init --brokers localhost:9092 --registry http://localhost:8081
   tarn run --brokers localhost:9092 --registry http://localhost:8081 --topic 'shop.public.*'
   tarn sql 'SELECT count(*) FROM shop_public_orders'`,
 		Version:       version(),
@@ -55,10 +62,10 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.SetVersionTemplate("tarn {{.Version}}\n")
-	g := new(globals)
 	g.bind(root)
 	root.AddCommand(
 		newDemoCommand(g),
+		newInitCommand(g),
 		newRunCommand(g),
 		newSQLCommand(g),
 		newTablesCommand(g),
@@ -74,6 +81,8 @@ func newRootCommand() *cobra.Command {
 		newSettingsCommand(g),
 		newVerifyCommand(g),
 		newValidateCommand(g),
+		newSchemaCommand(),
+		newCompletionCommand(),
 		newImportCommand(),
 		newPasswordCommand(),
 		newVersionCommand(),

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -57,7 +58,10 @@ func (f *outputFormat) print(cmd *cobra.Command, result any, asTable func(io.Wri
 }
 
 // timeoutFlag is the value of --timeout. Zero means none.
-type timeoutFlag struct{ unit.Duration }
+type timeoutFlag struct {
+	unit.Duration
+	zero string // The refusal of zero, if not the usual one.
+}
 
 func bindTimeout(cmd *cobra.Command) *timeoutFlag {
 	t := new(timeoutFlag)
@@ -70,7 +74,7 @@ func (t *timeoutFlag) Set(text string) error {
 		return err
 	}
 	if t.Duration == 0 {
-		return errors.New("it is zero; leave it out to wait without limit")
+		return errors.New(cmp.Or(t.zero, "it is zero; leave it out to wait without limit"))
 	}
 	return nil
 }

@@ -77,6 +77,14 @@ var liveKeys = []liveKey{{
 	format: func(s Settings) string { return string(s.ProtoSegmentList) },
 }}
 
+// LiveKeys names the live settings.
+func LiveKeys() (names []string) {
+	for _, key := range liveKeys {
+		names = append(names, key.name)
+	}
+	return names
+}
+
 // findLiveKey takes a name or an alias.
 func findLiveKey(name string) (liveKey, error) {
 	var names []string
@@ -92,11 +100,7 @@ func findLiveKey(name string) (liveKey, error) {
 	if distance(nearest) <= len(nearest)/3 {
 		return liveKey{}, fmt.Errorf("%w %.80q; did you mean %s?", ErrLiveKey, name, nearest)
 	}
-	names = names[:0]
-	for _, key := range liveKeys {
-		names = append(names, key.name)
-	}
-	return liveKey{}, fmt.Errorf("%w %.80q; the live ones are %s, and any other is changed in the configuration file", ErrLiveKey, name, strings.Join(names, " and "))
+	return liveKey{}, fmt.Errorf("%w %.80q; the live ones are %s, and any other is changed in the configuration file", ErrLiveKey, name, strings.Join(LiveKeys(), " and "))
 }
 
 // with returns s with the key at a value.
