@@ -90,7 +90,7 @@ serve() {
 }
 
 load() {
-  [[ $1 == upsert || $1 == append ]] || usage
+  [[ $1 =~ ^(upsert|protobuf|append)$ ]] || usage
   alive kafka || die "Kafka is down; run: run.sh up"
   rm -f "$1.json"
   ./gen -broker "$BROKER" -scale "${2:-1}" load "$1" >"$1.new"
@@ -136,6 +136,7 @@ run() {
   case $peer in
     flink | spark | tarn-upsert | drain-upsert) workload=upsert TOPIC=shop.public.orders ;;
     connect | tarn-append | drain-append) workload=append TOPIC=events ;;
+    tarn-protobuf) workload=protobuf TOPIC=protobuf.public.orders ;;
     tarn-latency) workload=upsert TOPIC=latency.public.orders ;;
     *) usage ;;
   esac
@@ -192,7 +193,7 @@ run() {
     jq --argjson n "$records" '{wrong: [select(. != $n) | "records is \(.), not \($n)"]}' peer.out >check.json
   else
     local metadata; metadata=$(metadata_file) && [[ $metadata ]] || die "$peer left no table in $DATA_DIR/catalog.db"
-    spark_main Check "$metadata" "$here/check/$workload.sql" "$expected" >check.json 2>check.log ||
+    spark_main Check "$metadata" "$here/check/${workload/protobuf/upsert}.sql" "$expected" >check.json 2>check.log ||
       die "the check failed; see $dir/check.log"
     echo "$peer: $(jq .snapshots check.json) snapshots" >&2
   fi

@@ -56,7 +56,7 @@ func (c commitsRun) run(ctx context.Context) error {
 	loaded, perWindow := int(commitsLoaded*c.scale), max(int(commitsCount*c.scale)/windows, 1)
 	var records []*kgo.Record
 	mix := orderMix{changes: loaded + windows*perWindow*changesPerCommit, loaded: loaded, insertPercent: 5, hotOneIn: 20}
-	expected := mix.generate(newFaker(c.seed), func(key, value []byte) { records = append(records, &kgo.Record{Key: key, Value: value}) })
+	expected := mix.generate(newFaker(c.seed), inAvro{}, func(key, value []byte) { records = append(records, &kgo.Record{Key: key, Value: value}) })
 	client, err := kgo.NewClient(kgo.SeedBrokers(c.broker), kgo.DefaultProduceTopic(commitsTopic), kgo.ProducerLinger(0))
 	if err != nil {
 		return err

@@ -56,7 +56,7 @@ func (l latencyRun) run(ctx context.Context) error {
 	scale := float64(warmUp+measured+l.rate) / 10e6
 	var records []*kgo.Record
 	values := 0
-	expected := orders(newFaker(l.seed), scale, func(key, value []byte) {
+	expected := orders(inAvro{})(newFaker(l.seed), scale, func(key, value []byte) {
 		records = append(records, &kgo.Record{Key: key, Value: value})
 		values += int(bit(value != nil))
 	})

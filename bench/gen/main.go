@@ -19,15 +19,18 @@ import (
 
 const partitions = 4
 
-// A workload emits its records in order and returns the sums of the table that they should leave.
+// A generator emits its records in order and returns the sums of the table that they should leave.
+type generator func(f *faker, scale float64, emit func(key, value []byte)) sums
+
 type workload struct {
 	topic    string
-	generate func(f *faker, scale float64, emit func(key, value []byte)) sums
+	generate generator
 }
 
 var workloads = map[string]workload{
-	"upsert": {"shop.public.orders", orders},
-	"append": {"events", events},
+	"upsert":   {"shop.public.orders", orders(inAvro{})},
+	"protobuf": {"protobuf.public.orders", orders(inProtobuf{})},
+	"append":   {"events", events},
 }
 
 func main() {
@@ -72,7 +75,7 @@ func main() {
 	case command == "registry" && arg != "":
 		err = serveRegistry(arg)
 	default:
-		err = errors.New("usage: gen [flags] load upsert|append, load|update tables|backfill|tenth|keys, drain upsert|append, reset-latency, latency TARN_URL, reset-commits, commits TARN_URL METADATA_DIR, copy upsert|append, reset-copy, drop-copy, count-copy, await-copy, await-forward TARN_URL RECORDS, or registry HOST:PORT")
+		err = errors.New("usage: gen [flags] load upsert|protobuf|append, load|update tables|backfill|tenth|keys, drain upsert|append, reset-latency, latency TARN_URL, reset-commits, commits TARN_URL METADATA_DIR, copy upsert|append, reset-copy, drop-copy, count-copy, await-copy, await-forward TARN_URL RECORDS, or registry HOST:PORT")
 	}
 	if err != nil {
 		log.Fatal(err)

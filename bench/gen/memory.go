@@ -62,7 +62,7 @@ func (m memoryCase) load(ctx context.Context, broker, name string, seed uint64, 
 				currency: f.pick(currencies), city: f.pick(cities), token: token,
 				createdAt: epoch.Add(time.Duration(id*7919%m.days) * 24 * time.Hour), updatedAt: c.at,
 			}
-			client.Produce(ctx, &kgo.Record{Topic: topic, Key: encodeKey(&o), Value: c.encode(op, nil, &o)}, func(r *kgo.Record, err error) {
+			client.Produce(ctx, &kgo.Record{Topic: topic, Key: inAvro{}.key(&o), Value: inAvro{}.value(c, op, nil, &o)}, func(r *kgo.Record, err error) {
 				if err != nil {
 					log.Fatalf("produce to %s: %v", r.Topic, err)
 				}
