@@ -11,11 +11,11 @@ commits() {
   (
     export TOPIC=commits.public.orders DATA_DIR=$dir/data
     rm -rf "$dir" && mkdir -p "$dir/tmp" && cd "$dir" || exit
-    "$PEERS_DIR/gen" -broker "$BROKER" reset-commits
+    gen reset-commits
     render "$here/tarn.yaml" >tarn.yaml
     measure "$TARN_BIN" run -c "$dir/tarn.yaml"
     await_tarn
-    "$PEERS_DIR/gen" -broker "$BROKER" -scale "${1:-1}" commits "http://127.0.0.1:$PEER_PORT" "$DATA_DIR/warehouse/tarn/${TOPIC//./_}/metadata" >commits.json
+    gen -scale "${1:-1}" commits "http://127.0.0.1:$PEER_PORT" "$DATA_DIR/warehouse/tarn/${TOPIC//./_}/metadata" >commits.json
     kill "$(<peer.pid)"
     wait $! || die "tarn failed; see $dir/peer.log"
     trap - EXIT

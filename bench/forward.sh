@@ -2,8 +2,6 @@
 # The forwarding benchmark, a part of run.sh, which sets here.
 # shellcheck disable=SC2154
 
-gen() { "$PEERS_DIR/gen" -broker "$BROKER" "$@"; }
-
 # forward_site NAME: enters an empty directory. A pipeline of a new name has no offsets.
 forward_site() {
   local dir=$PEERS_DIR/runs/forward/$1
@@ -43,7 +41,7 @@ forward_result() {
 forward_loop() {
   forward_site "loop$1"
   gen reset-copy && gen count-copy >/dev/null
-  forward_start "$PEERS_DIR/gen" -broker "$BROKER" copy append
+  forward_start "$PEERS_DIR/bin/gen" -broker "$BROKER" copy append
   forward_end
   gen count-copy >count.json
   forward_result loop "{correct: (.copies == $records)}" count.json

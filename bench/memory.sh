@@ -28,16 +28,15 @@ memory_case() {
     tenth | keys) ;;
     *) usage ;;
   esac
-  local gen=("$PEERS_DIR/gen" -broker "$BROKER" -scale "$scale")
   if [[ $(jq .scale "$CASE.json" 2>/dev/null) != "$scale" ]]; then
     rm -f "$CASE.json"
-    "${gen[@]}" load "$CASE" >"$CASE.new"
+    gen -scale "$scale" load "$CASE" >"$CASE.new"
     mv "$CASE.new" "$CASE.json"
   fi
   rm -rf "$dir" && mkdir -p "$dir" && cd "$dir" || exit
   render "$here/memory.yaml" >tarn.yaml
   memory_run ingest
-  "${gen[@]}" update "$CASE" >/dev/null
+  gen -scale "$scale" update "$CASE" >/dev/null
   memory_run restart
 }
 

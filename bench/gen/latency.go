@@ -9,19 +9,21 @@ import (
 	"math"
 	"net/http"
 	"os"
+	"runtime"
 	"slices"
-	"sort"
 	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 )
 
 const (
 	latencyTopic = "latency.public.orders"
 
-	// warmUp records go first, unmeasured, so that the table exists.
-	warmUp = 1000
+	// warmUp is at the full rate and not measured: the broker compiles its code, and tarn learns the schema.
+	warmUp = 3 * time.Second
+	// A delete shows no row, so only a later record proves it: the load outlasts the measurement by coolDown.
+	coolDown = 500 * time.Millisecond
 	// patience is how long a record may stay invisible before the run fails.
 	patience = time.Minute
 )
@@ -48,92 +50,82 @@ type sighting struct {
 }
 
 func (l latencyRun) run(ctx context.Context) error {
-	measured := int(l.duration.Seconds() * float64(l.rate))
-	if measured < 1 {
-		return errors.New("-rate and -duration leave nothing to measure")
+	if l.rate < 100 || l.duration < time.Second {
+		return errors.New("-rate and -duration leave too little to measure")
 	}
-	// A delete shows no row, so only a later record proves it: the load outlasts the measurement.
-	scale := float64(warmUp+measured+l.rate) / 10e6
-	var records []*kgo.Record
-	values := 0
-	expected := orders(inAvro{})(newFaker(l.seed), scale, func(key, value []byte) {
-		records = append(records, &kgo.Record{Key: key, Value: value})
-		values += int(bit(value != nil))
+	s, err := newSchedule(l.rate, func(emit func(key, value []byte)) sums {
+		return orders(inAvro{})(newFaker(l.seed), (warmUp+l.duration+coolDown).Seconds()*float64(l.rate)/10e6, emit)
 	})
-	client, err := kgo.NewClient(kgo.SeedBrokers(l.broker), kgo.DefaultProduceTopic(latencyTopic),
-		kgo.ProducerBatchCompression(kgo.Lz4Compression()), kgo.ProducerLinger(5*time.Millisecond)) // Java's default.
 	if err != nil {
 		return err
 	}
-	defer client.Close()
-	if err := client.ProduceSync(ctx, records[:warmUp]...).FirstErr(); err != nil {
-		return err
-	}
-	if err := l.awaitTable(ctx); err != nil {
-		return err
-	}
-
-	records = records[warmUp:]
-	sightings, err := l.measure(ctx, client, records, measured)
+	runtime.GC() // Now, so that none falls due during the run.
+	sightings, err := l.measure(ctx, s)
 	if err != nil {
 		return err
 	}
-	latencies := l.latencies(records[:measured], sightings)
+	latencies := latencies(&s.due, warmUp, warmUp+l.duration, sightings)
 	ms := func(quantile float64) float64 {
-		return float64(latencies[int(math.Ceil(quantile*float64(measured)))-1].Microseconds()/100) / 10
+		return float64(latencies[int(math.Ceil(quantile*float64(len(latencies))))-1].Microseconds()/100) / 10
 	}
-	return json.NewEncoder(os.Stdout).Encode(map[string]any{"records": values, "sums": expected, "latency": map[string]any{
-		"rate": l.rate, "measured": measured, "queries": len(sightings), "p50_ms": ms(0.5), "p99_ms": ms(0.99), "max_ms": ms(1),
+	return json.NewEncoder(os.Stdout).Encode(map[string]any{"records": s.values, "sums": s.sums, "latency": map[string]any{
+		"rate": l.rate, "measured": len(latencies), "queries": len(sightings), "p50_ms": ms(0.5), "p99_ms": ms(0.99), "max_ms": ms(1),
 	}})
-}
-
-func (l latencyRun) due(index int) time.Duration {
-	return time.Duration(index) * time.Second / time.Duration(l.rate)
 }
 
 func (l latencyRun) awaitTable(ctx context.Context) error {
 	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
-		visible, err := l.query(ctx, offsets{})
-		if err == nil && slices.Min(visible[:]) > 0 {
+		_, err := l.query(ctx, offsets{})
+		if err == nil {
 			return nil
 		}
 		if time.Now().After(deadline) {
-			return errors.Join(fmt.Errorf("tarn at %s does not show %s", l.server, latencyTopic), err)
+			return fmt.Errorf("tarn at %s does not show %s: %w", l.server, latencyTopic, err)
 		}
 	}
 }
 
-// measure produces records, and polls until the first measured of them are visible.
-func (l latencyRun) measure(ctx context.Context, client *kgo.Client, records []*kgo.Record, measured int) ([]sighting, error) {
-	ctx, cancel := context.WithTimeout(ctx, l.due(len(records))+patience)
-	defer cancel()
-	start := time.Now()
-	produced := make(chan error, 1)
-	go func() { produced <- l.produce(ctx, client, records, start) }()
-
-	var sightings []sighting
-	var visible offsets
-	var goal *offsets // Known once the broker has given every record its offset.
-	for goal == nil || !visible.covers(*goal) {
-		next := time.Now().Add(l.poll)
-		var err error
-		if visible, err = l.query(ctx, visible); err != nil {
-			return nil, err
-		}
-		sightings = append(sightings, sighting{time.Since(start), visible})
-		select {
-		case err := <-produced:
-			if err != nil {
-				return nil, err
-			}
-			goal = new(offsets)
-			for _, r := range records[:measured] {
-				goal[r.Partition] = r.Offset
-			}
-		case <-time.After(time.Until(next)):
-		}
+// measure sends the schedule, and polls until all that is measured is visible.
+func (l latencyRun) measure(ctx context.Context, s *schedule) (sightings []sighting, _ error) {
+	sender, err := newSender(ctx, l.broker)
+	if err != nil {
+		return nil, err
 	}
-	return sightings, nil
+	defer sender.client.Close()
+	if err := sender.send(ctx, &s.requests[0]); err != nil {
+		return nil, err
+	}
+	if err := l.awaitTable(ctx); err != nil {
+		return nil, err
+	}
+	var goal offsets
+	for p, due := range s.due {
+		after, _ := slices.BinarySearch(due, warmUp+l.duration)
+		goal[p] = int64(after - 1)
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, warmUp+l.duration+patience)
+	defer cancel()
+	group, ctx := errgroup.WithContext(ctx)
+	start := time.Now()
+	group.Go(func() (err error) {
+		for i := 1; i < len(s.requests) && err == nil; i++ {
+			time.Sleep(time.Duration(i+1)*linger - time.Since(start))
+			err = sender.send(ctx, &s.requests[i])
+		}
+		return err
+	})
+	group.Go(func() (err error) {
+		for visible := (offsets{}); err == nil && !visible.covers(goal); {
+			next := time.Now().Add(l.poll)
+			visible, err = l.query(ctx, visible)
+			sightings = append(sightings, sighting{time.Since(start), visible})
+			time.Sleep(time.Until(next))
+		}
+		return err
+	})
+	err = group.Wait()
+	return sightings, err
 }
 
 func (o offsets) covers(other offsets) bool {
@@ -143,17 +135,6 @@ func (o offsets) covers(other offsets) bool {
 		}
 	}
 	return true
-}
-
-func (l latencyRun) produce(ctx context.Context, client *kgo.Client, records []*kgo.Record, start time.Time) error {
-	promise := kgo.AbortingFirstErrPromise(client)
-	for i, r := range records {
-		if early := l.due(i) - time.Since(start); early > 0 {
-			time.Sleep(max(early, time.Millisecond)) // Waking for each record would take CPU from tarn.
-		}
-		client.Produce(ctx, r, promise.Promise())
-	}
-	return promise.Err()
 }
 
 // query returns seen, raised to the highest offsets that the table shows now.
@@ -186,12 +167,20 @@ func (l latencyRun) query(ctx context.Context, seen offsets) (offsets, error) {
 	return seen, nil
 }
 
-// latencies returns the records' latencies, sorted. The last sighting must cover them all.
-func (l latencyRun) latencies(records []*kgo.Record, sightings []sighting) []time.Duration {
-	latencies := make([]time.Duration, len(records))
-	for i, r := range records {
-		first := sort.Search(len(sightings), func(s int) bool { return sightings[s].visible[r.Partition] >= r.Offset })
-		latencies[i] = sightings[first].at - l.due(i)
+// latencies returns, sorted, those of the records that were due in a span of time. The last sighting must cover them all.
+func latencies(due *[partitions][]time.Duration, from, until time.Duration, sightings []sighting) []time.Duration {
+	var latencies []time.Duration
+	for p := range due {
+		later := sightings
+		for offset, at := range due[p] {
+			if at < from || at >= until {
+				continue
+			}
+			for later[0].visible[p] < int64(offset) {
+				later = later[1:]
+			}
+			latencies = append(latencies, later[0].at-at)
+		}
 	}
 	slices.Sort(latencies)
 	return latencies

@@ -1,4 +1,4 @@
-// Gen loads the benchmark workloads into Kafka, serves their schemas, drains or copies a topic,
+// Gen loads the benchmark workloads into Kafka, serves their schemas, copies a topic,
 // and measures how soon a running tarn shows or forwards a record.
 package main
 
@@ -40,7 +40,7 @@ func main() {
 	scale := flag.Float64("scale", 1, "fraction of the full size")
 	var probe latencyRun
 	flag.IntVar(&probe.rate, "rate", 10_000, "latency: records a second")
-	flag.DurationVar(&probe.duration, "duration", time.Minute, "latency: how long to measure")
+	flag.DurationVar(&probe.duration, "duration", 25*time.Second, "latency: how long to measure")
 	flag.DurationVar(&probe.poll, "poll", 10*time.Millisecond, "latency: least time from one query's start to the next")
 	flag.Parse()
 
@@ -51,8 +51,6 @@ func main() {
 		err = load(context.Background(), *broker, w, *seed, *scale)
 	case (command == "load" || command == "update") && memoryCases[arg].topics > 0:
 		err = memoryCases[arg].load(context.Background(), *broker, arg, *seed, *scale, command == "update")
-	case command == "drain" && known:
-		err = drain(context.Background(), *broker, w.topic)
 	case command == "latency" && arg != "":
 		probe.broker, probe.server, probe.seed = *broker, arg, *seed
 		err = probe.run(context.Background())
@@ -75,7 +73,7 @@ func main() {
 	case command == "registry" && arg != "":
 		err = serveRegistry(arg)
 	default:
-		err = errors.New("usage: gen [flags] load upsert|protobuf|append, load|update tables|backfill|tenth|keys, drain upsert|append, reset-latency, latency TARN_URL, reset-commits, commits TARN_URL METADATA_DIR, copy upsert|append, reset-copy, drop-copy, count-copy, await-copy, await-forward TARN_URL RECORDS, or registry HOST:PORT")
+		err = errors.New("usage: gen [flags] load upsert|protobuf|append, load|update tables|backfill|tenth|keys, reset-latency, latency TARN_URL, reset-commits, commits TARN_URL METADATA_DIR, copy upsert|append, reset-copy, drop-copy, count-copy, await-copy, await-forward TARN_URL RECORDS, or registry HOST:PORT")
 	}
 	if err != nil {
 		log.Fatal(err)
@@ -121,25 +119,6 @@ func recreate(ctx context.Context, broker, topic string) error {
 		return err
 	}
 	_, err = admin.CreateTopic(ctx, partitions, 1, nil, topic)
-	return err
-}
-
-// drain fetches and decompresses a topic, and prints how many records had a value.
-func drain(ctx context.Context, broker, topic string) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(broker), kgo.ConsumeTopics(topic))
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	records := 0
-	err = consume(ctx, client, topic, func(r *kgo.Record) {
-		if r.Value != nil {
-			records++
-		}
-	})
-	if err == nil {
-		_, err = fmt.Println(records)
-	}
 	return err
 }
 
