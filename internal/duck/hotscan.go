@@ -59,9 +59,9 @@ func newHotScan(t *binding, columns []int) *hotScan {
 	defer t.mu.Unlock()
 	for _, segment := range t.segments {
 		s.morsels = appendMorsels(s.morsels, segment)
-		for _, batch := range segment.Batches {
+		for i, batch := range segment.Batches {
 			for _, c := range columns {
-				if s.isColumn(c) {
+				if s.isColumn(c) && !segment.skips(i) {
 					t.pinText(batch.Column(c).Data())
 				}
 			}
@@ -84,11 +84,18 @@ func (t *binding) pinText(data arrow.ArrayData) {
 	}
 }
 
+func (s Segment) skips(batch int) bool { return s.Skipped != nil && s.Skipped[batch] }
+
 func appendMorsels(morsels []morsel, segment Segment) []morsel {
-	row := 0
-	for _, batch := range segment.Batches {
+	row, runStart := 0, 0
+	for i, batch := range segment.Batches {
+		if segment.skips(i) {
+			row += int(batch.NumRows())
+			runStart = row
+			continue
+		}
 		for first, rows := 0, int(batch.NumRows()); first < rows; {
-			if row%chunkRows == 0 {
+			if (row-runStart)%chunkRows == 0 {
 				morsels = append(morsels, morsel{deleted: segment.Deleted, firstRow: row})
 			}
 			m := &morsels[len(morsels)-1]

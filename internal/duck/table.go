@@ -32,6 +32,8 @@ type File struct {
 type Segment struct {
 	Batches []arrow.RecordBatch
 	Deleted record.RowSet // Rows are numbered through all the batches.
+	// Skipped, unless it is nil, is parallel to Batches, and marks those of which the query needs no row.
+	Skipped []bool
 }
 
 // binding is a Table as DuckDB's callbacks need it during one query.

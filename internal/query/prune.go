@@ -9,6 +9,7 @@ import (
 	"github.com/tarnstream/tarn/internal/duck"
 	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/record"
+	"github.com/tarnstream/tarn/internal/table"
 )
 
 // filter is a WHERE or ON clause, on its way down a FROM clause to the tables.
@@ -114,8 +115,14 @@ func (s *statement) narrow(session *duck.Session, relations []*relation) error {
 	return nil
 }
 
+// manyBatches in memory take about as long to scan as a condition's constants may take to work out.
+const manyBatches = 16
+
 func (s *source) worthNarrowing() bool {
-	return slices.ContainsFunc(s.shards, func(sh *shard) bool { return sh.remote != nil || sh.fileCount() > 0 || sh.indexed() })
+	return slices.ContainsFunc(s.shards, func(sh *shard) bool {
+		return sh.remote != nil || sh.fileCount() > 0 || sh.indexed() ||
+			slices.ContainsFunc(sh.view.Hot, func(h table.HotView) bool { return len(h.Batches) >= manyBatches })
+	})
 }
 
 func columnsByName(schema *arrow.Schema) map[string]arrow.Field {

@@ -37,7 +37,7 @@ func (p *pinned) readAll(ctx context.Context, s *statement, source *source) ([]d
 				matches := v.Lake.Matcher([]lake.Condition{condition})
 				v.Files = slices.DeleteFunc(slices.Clone(v.Files), func(f table.FileView) bool { return f.Deleted.Len() == f.Rows || !matches(f.File) })
 			}
-			tables[i], err = p.readView(ctx, &v)
+			tables[i], err = p.readView(ctx, &v, condition)
 		}
 		if err != nil {
 			return nil, err
@@ -120,7 +120,7 @@ func (p *pinned) take(ctx context.Context, s *statement, source *source, names [
 		if found := sh.find(ctx, keys[sh]); found != nil {
 			t, err = p.pick(ctx, found, s.wanted(v.Schema))
 		} else {
-			t, err = p.readView(ctx, v)
+			t, err = p.readView(ctx, v, lake.Condition{})
 		}
 		if err != nil && sh.remote != nil && ctx.Err() == nil { // The owner may yet read its files.
 			p.engine.listings.ageLake(source.name)
@@ -135,12 +135,10 @@ func (p *pinned) take(ctx context.Context, s *statement, source *source, names [
 	return tables, nil
 }
 
-// readView returns a table of all of a view.
-func (p *pinned) readView(ctx context.Context, v *table.View) (duck.Table, error) {
+// readView returns a table of a view's files, and of at least those of its rows in memory that meet a condition.
+func (p *pinned) readView(ctx context.Context, v *table.View, condition lake.Condition) (duck.Table, error) {
 	t, err := p.scan(ctx, v, v.Files)
-	for _, h := range v.Hot {
-		t.Segments = append(t.Segments, duck.Segment{Batches: h.Batches, Deleted: h.Deleted})
-	}
+	t.Segments = hotSegments(v, condition)
 	p.read.add(tally{segments: len(v.Hot), rows: (&table.View{Hot: v.Hot}).Rows()})
 	return t, err
 }

@@ -2,7 +2,6 @@ package table
 
 import (
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/record"
@@ -67,7 +66,7 @@ func (g *segment) append(schema *arrow.Schema, columns []arrow.Array) {
 		columns, g.batches = concatenate(last.Columns(), columns), g.batches[:n-1]
 		rows = columns[0].Len()
 	}
-	g.batches = append(g.batches, array.NewRecordBatch(schema, columns, int64(rows)))
+	g.batches = append(g.batches, record.NewBounded(schema, columns, int64(rows)))
 }
 
 // lookup returns some hot rows, which ascend, as a field that may have been widened or added since.
@@ -107,7 +106,7 @@ func (g *segment) widen(schema *arrow.Schema) {
 		if err != nil {
 			panic("table: widening changed a value: " + err.Error())
 		}
-		batches[i] = array.NewRecordBatch(schema, columns, b.NumRows())
+		batches[i] = record.NewBounded(schema, columns, b.NumRows())
 	}
 	g.batches = batches
 }
