@@ -27,10 +27,11 @@ const fileBytes = 128 << 20
 // A writer makes one Parquet file.
 type writer func(w io.Writer, schema *arrow.Schema, batches [][]arrow.Array) error
 
-// writeWithArrow uses the library's defaults, apart from the codec.
+// writeWithArrow uses the library's defaults, apart from the codec and its level, which are the cheapest zstd.
 func writeWithArrow(w io.Writer, schema *arrow.Schema, batches [][]arrow.Array) error {
 	out := bufio.NewWriter(w)
-	file, err := pqarrow.NewFileWriter(schema, out, pq.NewWriterProperties(pq.WithCompression(compress.Codecs.Zstd)), pqarrow.DefaultWriterProps())
+	properties := pq.NewWriterProperties(pq.WithCompression(compress.Codecs.Zstd), pq.WithCompressionLevel(1))
+	file, err := pqarrow.NewFileWriter(schema, out, properties, pqarrow.DefaultWriterProps())
 	if err != nil {
 		return err
 	}
