@@ -91,7 +91,7 @@ func whole(t *testing.T, text string) string {
 func TestSchemaTakesEveryExample(t *testing.T) {
 	examples := map[string]string{sample: "the tests' sample"}
 	block := regexp.MustCompile("(?s)```yaml\n(.*?)```")
-	for _, root := range []string{"README.md", "docs", "examples"} {
+	for _, root := range []string{"README.md", "docs", "examples", "deploy"} {
 		err := filepath.WalkDir(filepath.Join("../..", root), func(path string, _ fs.DirEntry, err error) error {
 			isFile := strings.HasPrefix(filepath.Base(path), "tarn") && filepath.Ext(path) == ".yaml"
 			if err != nil || !isFile && filepath.Ext(path) != ".md" {

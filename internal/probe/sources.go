@@ -83,10 +83,14 @@ func (p *Prober) tryPulled(ctx context.Context, pipeline config.Pipeline) (sampl
 	if _, err := os.Stat(filepath.Join(cfg.DataDir, "tmp")); err != nil { // A download would make it.
 		cfg.DataDir = p.scratchDir
 	}
+	// A sample need not wait for what may yet change.
 	if from := pipeline.From.Files; from != nil {
-		unsettled := *from
-		unsettled.Settle, unsettled.Patience = 0, 0
-		pipeline.From.Files = &unsettled
+		hasty := *from
+		hasty.Settle, hasty.Patience, pipeline.From.Files = 0, 0, &hasty
+	}
+	if from := pipeline.From.SQL; from != nil {
+		hasty := *from
+		hasty.Delay, pipeline.From.SQL = 0, &hasty
 	}
 	stream, err := node.LookAt(cfg, pipeline, p.log)
 	if err != nil {
