@@ -9,7 +9,7 @@ import (
 
 // StartNodes runs the demo's cluster until the test ends. It returns the nodes' URLs, and what stops or starts one.
 func StartNodes(t *testing.T, cfg config.Config, count int, log *slog.Logger) (urls []string, toggle func(int) error) {
-	nodes, err := startDemoNodes(cfg, count, log)
+	nodes, err := startDemoNodes(cfg, count, nil, log)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -22,8 +22,10 @@ func StartNodes(t *testing.T, cfg config.Config, count int, log *slog.Logger) (u
 		urls = append(urls, n.url)
 	}
 	return urls, func(i int) error {
-		_, err := nodes[i].toggle()
-		return err
+		if nodes[i].halt == nil {
+			return nodes[i].start()
+		}
+		return nodes[i].stop()
 	}
 }
 
