@@ -124,11 +124,11 @@ func (b *Batch) WriteOps(ops []Op) {
 }
 
 func opLetters(ops []Op) arrow.Array {
-	letters := record.NewColumn(record.String)
-	for _, op := range ops {
-		letters.AppendBytes([]byte{byte(op)})
+	letters := make([]byte, len(ops))
+	for i, op := range ops {
+		letters[i] = byte(op)
 	}
-	return letters.Borrow()
+	return record.Letters(letters)
 }
 
 // The columns that tarn adds to every row, and to those of change streams.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/tarnstream/tarn/internal/record"
 	"github.com/tarnstream/tarn/internal/registry"
 )
 
@@ -52,6 +53,13 @@ func (s Side) String() string {
 		return "key"
 	}
 	return "value"
+}
+
+func (s Side) of(m *record.Message) []byte {
+	if s == Key {
+		return m.Key
+	}
+	return m.Value
 }
 
 // Registry finds the schemas of framed messages. Its errors are classified.

@@ -49,8 +49,9 @@ type Decoder struct {
 	binary     *declared
 
 	preamble []byte // Of the message that was identified last.
+	frame    []byte // And its first bytes, if any other that starts with them and has no headers has the same plan.
 
-	tally schema.Tally // Of one message; here so that it is not allocated for each.
+	tally schema.Tally // Adjusted is of a run, and Values of its last message. It is here so that it is not allocated.
 }
 
 // New returns a decoder for valid settings. Without a registry or a schema file, a framed message is fatal. skip may be nil.
@@ -72,11 +73,28 @@ func New(s Settings, side Side, topic string, reg Registry, skip Skip) *Decoder 
 // It asks the registry about the first message that is not null, and no other.
 func (d *Decoder) Decode(ctx context.Context, msgs []record.Message) (Run, error) {
 	b := runBuilder{buffers: spareBuffers.Get().(*record.Buffers)}
+	d.tally = schema.Tally{}
 	var err error
 	for i := 0; i < len(msgs) && err == nil && !b.full(); i++ {
-		err = d.add(ctx, &b, &msgs[i])
+		m := &msgs[i]
+		data, p := d.side.of(m), b.plan
+		body, known := b.cutFrame(data)
+		if !known || len(m.Headers) > 0 {
+			if p, body, err = d.admit(ctx, &b, m); p == nil {
+				continue
+			}
+		}
+		adjusted := d.tally.Adjusted
+		d.tally.Values = 0
+		if err = p.append(body, &d.tally); err != nil {
+			d.tally.Adjusted, err = adjusted, failure.Poisonf("%s: %w", p, err)
+			break
+		}
+		b.run.Rows++
+		b.sizeBytes += len(body)
+		b.values += d.tally.Values
 	}
-	run := b.finish()
+	run := b.finish(&d.tally)
 	b.buffers.Reclaim()
 	spareBuffers.Put(b.buffers)
 	if run.Rows == 0 && err != nil {
@@ -85,38 +103,46 @@ func (d *Decoder) Decode(ctx context.Context, msgs []record.Message) (Run, error
 	return run, nil // The next call meets the error again, at its first message.
 }
 
-func (d *Decoder) add(ctx context.Context, b *runBuilder, m *record.Message) error {
+// admit returns the run's plan and the bytes that it is to read, if m belongs in the run. It adds a null itself.
+func (d *Decoder) admit(ctx context.Context, b *runBuilder, m *record.Message) (plan, []byte, error) {
 	p, body, err := d.identify(ctx, m, b.plan != nil)
 	var preamble []byte
 	if d.side == Key {
 		preamble = d.preamble
 	}
-	switch d.preamble = nil; {
+	frame := d.frame
+	switch d.preamble, d.frame = nil, nil; {
 	case err != nil:
-		return err
+		return nil, nil, err
 	case p == nil:
 		b.addNull()
-		return nil
+		return nil, nil, nil
 	case b.plan == nil:
 		b.begin(p)
 		b.run.Preamble = preamble
 	case b.plan != p || !bytes.Equal(preamble, b.run.Preamble):
-		return errOtherSchema
+		return nil, nil, errOtherSchema
 	}
-	d.tally = schema.Tally{}
-	if err := p.append(body, &d.tally); err != nil {
-		return failure.Poisonf("%s: %w", p, err)
-	}
-	b.added(len(body), &d.tally)
-	return nil
+	b.frame = frame
+	return p, body, nil
 }
 
 type runBuilder struct {
 	run       Run
-	plan      plan // Nil until a message is not null.
+	plan      plan   // Nil until a message is not null.
+	frame     []byte // Decoder.frame of the last message that was admitted.
 	buffers   *record.Buffers
 	sizeBytes int
 	values    int64
+}
+
+// cutFrame spares most messages their identification. A body of one byte may be Avro's null.
+func (b *runBuilder) cutFrame(data []byte) (body []byte, ok bool) {
+	n := len(b.frame)
+	if n == 0 || len(data) <= n+1 || len(data) > maxMessageBytes {
+		return nil, false
+	}
+	return data[n:], bytes.Equal(data[:n], b.frame)
 }
 
 func (b *runBuilder) full() bool { return b.sizeBytes >= maxRunBytes || b.values >= schema.MaxValues }
@@ -136,21 +162,15 @@ func (b *runBuilder) addNull() {
 	}
 }
 
-func (b *runBuilder) added(sizeBytes int, t *schema.Tally) {
-	b.run.Rows++
-	b.sizeBytes += sizeBytes
-	b.values += t.Values
+func (b *runBuilder) finish(t *schema.Tally) Run {
 	for rule, count := range &t.Adjusted {
 		if count > 0 {
 			if b.run.Adjusted == nil {
 				b.run.Adjusted = map[string]int64{}
 			}
-			b.run.Adjusted[schema.Rule(rule).String()] += count
+			b.run.Adjusted[schema.Rule(rule).String()] = count
 		}
 	}
-}
-
-func (b *runBuilder) finish() Run {
 	if b.plan != nil {
 		if shape, columns := b.plan.finish(b.run.Rows); b.run.Rows > len(b.run.Null) {
 			b.run.Shape, b.run.Columns = shape, columns

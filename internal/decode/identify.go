@@ -28,10 +28,7 @@ func errTooLarge(sizeBytes int) error {
 // identify returns the plan for a message and the bytes that it reads, or no
 // plan for a null. begun says that the run has a plan already.
 func (d *Decoder) identify(ctx context.Context, m *record.Message, begun bool) (plan, []byte, error) {
-	data := m.Value
-	if d.side == Key {
-		data = m.Key
-	}
+	data := d.side.of(m)
 	switch {
 	case d.format == Raw:
 		return d.identifyRaw(m)
@@ -61,7 +58,11 @@ func (d *Decoder) identify(ctx context.Context, m *record.Message, begun bool) (
 	if err != nil {
 		return nil, nil, err
 	}
-	return d.planFor(c, &f)
+	p, body, err := d.planFor(c, &f)
+	if !f.inHeader && c.format != JSONSchema {
+		d.frame = data[:len(data)-len(body)]
+	}
+	return p, body, err
 }
 
 func (d *Decoder) identifyUnframed(data []byte) (plan, []byte, error) {

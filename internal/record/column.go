@@ -110,8 +110,13 @@ func (c *Column) AppendFloat64(v float64) { c.AppendInt64(int64(math.Float64bits
 
 // AppendDecimal appends an unscaled value to a Decimal column.
 func (c *Column) AppendDecimal(v decimal128.Num) {
-	c.AppendInt64(int64(v.LowBits()))
-	c.AppendInt64(v.HighBits())
+	c.AppendWords(v.LowBits(), uint64(v.HighBits()))
+}
+
+// AppendWords appends a value of 16 bytes, as its little-endian halves.
+func (c *Column) AppendWords(low, high uint64) {
+	c.AppendInt64(int64(low))
+	c.AppendInt64(int64(high))
 }
 
 // AppendUUID appends to a UUID column.

@@ -183,3 +183,9 @@ func Prefix(a *array.String, n int) arrow.Array {
 	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(offsets)), memory.NewBufferBytes(bufferBytes(a.Data(), 2)[:offsets[n]])}
 	return array.MakeFromData(array.NewData(String, n, buffers, nil, 0, 0))
 }
+
+// Letters wraps ASCII text as an array of strings of one letter each.
+func Letters(text []byte) arrow.Array {
+	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(Span(0, len(text)+1))), memory.NewBufferBytes(text)}
+	return array.MakeFromData(array.NewData(String, len(text), buffers, nil, 0, 0))
+}

@@ -41,6 +41,12 @@ func (s *Scalar) appendDecimal(c *record.Column, v []byte) error {
 	if len(v) == 0 {
 		return errNoBytes
 	}
+	if len(v) <= 8 && s.scale >= 0 {
+		if n, limit := smallInteger(v), int64(decimal128.GetScaleMultiplier(min(s.precision, 18)).LowBits()); -limit < n && n < limit {
+			c.AppendWords(uint64(n), uint64(n>>63))
+			return nil
+		}
+	}
 	sign := int64(int8(v[0]) >> 7)
 	for len(v) > 16 && v[0] == byte(sign) {
 		v = v[1:]
@@ -59,6 +65,15 @@ func (s *Scalar) appendDecimal(c *record.Column, v []byte) error {
 	}
 	c.AppendDecimal(n)
 	return nil
+}
+
+// smallInteger reads one to eight bytes of big-endian two's complement.
+func smallInteger(v []byte) int64 {
+	n := int64(int8(v[0]))
+	for _, b := range v[1:] {
+		n = n<<8 | int64(b)
+	}
+	return n
 }
 
 // AppendVariableDecimal appends, in plain digits, an unscaled value in big-endian two's complement.
@@ -94,11 +109,7 @@ func digitsOf(v []byte, scale int64, buffer []byte) (Digits, error) {
 	case len(v) > maxDigits*5/12, scale > maxDigits, scale < -maxDigits: // A byte holds 2.4 digits.
 		return Digits{}, errDigits
 	case len(v) <= 8:
-		n := int64(int8(v[0]))
-		for _, b := range v[1:] {
-			n = n<<8 | int64(b)
-		}
-		digits = strconv.AppendInt(buffer, n, 10)
+		digits = strconv.AppendInt(buffer, smallInteger(v), 10)
 	default:
 		n := new(big.Int).SetBytes(v)
 		if v[0] >= 0x80 {

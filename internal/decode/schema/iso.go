@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"encoding/binary"
 	"errors"
 	"math"
 
@@ -17,6 +18,10 @@ var (
 )
 
 func appendISOTimestamp(c *record.Column, v []byte, t *Tally) error {
+	if us, ok := utcMicros(v); ok {
+		c.AppendInt64(us)
+		return nil
+	}
 	days, rest, ok := cutDate(v)
 	if !ok {
 		positive, ok := infinity(v)
@@ -36,6 +41,29 @@ func appendISOTimestamp(c *record.Column, v []byte, t *Tally) error {
 	}
 	c.AppendInt64(instantMicros(days, clock, offset, t))
 	return nil
+}
+
+// utcMicros reads only the usual form, 2024-01-31T13:04:05.123456Z, eight bytes at a time.
+func utcMicros(v []byte) (int64, bool) {
+	if len(v) != 27 || v[16] != ':' {
+		return 0, false
+	}
+	// Each pattern has a zero for a digit. Its limits carry into a byte's top bit from 10 for a digit, and from 1 for the rest.
+	date := binary.LittleEndian.Uint64(v) ^ 0x2d_3030_2d_30303030         // 0000-00-
+	clock := binary.LittleEndian.Uint64(v[8:]) ^ 0x3030_3a_3030_54_3030   // 00T00:00
+	fraction := binary.LittleEndian.Uint64(v[19:]) ^ 0x5a_303030303030_2e // .000000Z
+	over := (date + 0x7f_7676_7f_76767676) | (clock + 0x7676_7f_7676_7f_7676) | (fraction + 0x7f_767676767676_7f)
+	if (over|date|clock|fraction)&highs != 0 {
+		return 0, false
+	}
+	pairAt := func(digits uint64, i int) int64 { return int64(byte((10*digits + digits>>8) >> (8 * i))) }
+	year, month, day := 100*pairAt(date, 0)+pairAt(date, 2), pairAt(date, 5), pairAt(clock, 0)
+	hour, minute, second := pairAt(clock, 3), pairAt(clock, 6), pair(v[17], v[18])
+	if month < 1 || month > 12 || day < 1 || day > 28 && day > daysIn(year, month) || hour > 23 || minute > 59 || second > 59 {
+		return 0, false
+	}
+	seconds := epochDays(year, month, day)*secondsPerDay + hour*3600 + minute*60 + second
+	return seconds*1e6 + pairAt(fraction, 1)*1e4 + pairAt(fraction, 3)*100 + pairAt(fraction, 5), true
 }
 
 func appendISODate(c *record.Column, v []byte, t *Tally) error {
