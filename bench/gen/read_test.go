@@ -14,7 +14,12 @@ import (
 type ownRegistry struct{}
 
 func (ownRegistry) Schema(_ context.Context, id int32) (registry.Schema, error) {
-	return registry.Schema{Text: map[int32]string{keySchemaID: keySchema, valueSchemaID: valueSchema}[id]}, nil
+	return map[int32]registry.Schema{
+		keySchemaID:        {Text: keySchema},
+		valueSchemaID:      {Text: valueSchema},
+		protoKeySchemaID:   {Type: registry.Protobuf, Text: protoKeySchema},
+		protoValueSchemaID: {Type: registry.Protobuf, Text: protoValueSchema},
+	}[id], nil
 }
 
 // chunkOf returns a workload's last 2 MiB, end to end in memory, as the Kafka source hands them over.
