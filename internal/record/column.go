@@ -3,6 +3,7 @@ package record
 import (
 	"encoding/binary"
 	"math"
+	"math/bits"
 	"slices"
 	"unicode/utf8"
 
@@ -32,7 +33,7 @@ type Column struct {
 	offsets  []int32
 	nulls    []int32 // Ascending row numbers.
 	rows     int
-	width    int
+	width    int // A power of two.
 	layout   layout
 	dataType arrow.DataType
 
@@ -74,7 +75,7 @@ func (c *Column) Type() arrow.DataType { return c.dataType }
 func (c *Column) Len() int {
 	switch c.layout {
 	case layoutFixed:
-		return len(c.data) / c.width
+		return len(c.data) >> bits.TrailingZeros(uint(c.width))
 	case layoutStruct:
 		return c.rows
 	default:
@@ -93,13 +94,16 @@ func (c *Column) AppendBool(v bool) {
 
 // AppendInt32 appends to an Int or Date column.
 func (c *Column) AppendInt32(v int32) {
-	c.data = append(c.data, byte(v), byte(v>>8), byte(v>>16), byte(v>>24))
+	u := uint32(v)
+	c.data = append(c.data, byte(u), byte(u>>8), byte(u>>16), byte(u>>24))
 }
 
 // AppendInt64 appends to a Long, Time, Timestamp or TimestampTZ column.
 func (c *Column) AppendInt64(v int64) {
 	// In this form the compiler stores the pointer, with its write barrier, only when the slice grows.
-	c.data = append(c.data, byte(v), byte(v>>8), byte(v>>16), byte(v>>24), byte(v>>32), byte(v>>40), byte(v>>48), byte(v>>56))
+	// It joins the eight stores into one only if the shifts are unsigned.
+	u := uint64(v)
+	c.data = append(c.data, byte(u), byte(u>>8), byte(u>>16), byte(u>>24), byte(u>>32), byte(u>>40), byte(u>>48), byte(u>>56))
 }
 
 // AppendFloat32 appends to a Float column.
@@ -133,16 +137,23 @@ func (c *Column) AppendBytes(v []byte) {
 	c.offsets = append(c.offsets, int32(len(c.data)))
 }
 
+// topBits holds, for each length up to 16, the bits of two words that ASCII text of that length lacks.
+var topBits = func() (masks [17][2]uint64) {
+	for i := range 16 {
+		masks[i+1] = masks[i]
+		masks[i+1][i/8] |= 0x80 << (i % 8 * 8)
+	}
+	return masks
+}()
+
 // AppendText appends the first n bytes of v to a String column, unless they are not valid UTF-8.
 // The bytes after them let it check and copy a short string as two words.
 func (c *Column) AppendText(v []byte, n int) bool {
-	if start := len(c.data); n <= 16 && len(v) >= 16 && cap(c.data)-start >= 16 {
-		const highs = 0x8080808080808080
-		low := binary.LittleEndian.Uint64(v) & (1<<(8*uint(n)) - 1)
-		high := binary.LittleEndian.Uint64(v[8:]) & (1<<(8*uint(max(n-8, 0))) - 1)
-		if (low|high)&highs == 0 {
-			out := c.data[start : start+16]
-			binary.LittleEndian.PutUint64(out, low)
+	if start := len(c.data); uint(n) <= 16 && len(v) >= 16 && cap(c.data)-start >= 16 {
+		low, high := binary.LittleEndian.Uint64(v), binary.LittleEndian.Uint64(v[8:16])
+		if mask := &topBits[n]; low&mask[0]|high&mask[1] == 0 {
+			out := (*[16]byte)(c.data[start : start+16])
+			binary.LittleEndian.PutUint64(out[:], low)
 			binary.LittleEndian.PutUint64(out[8:], high)
 			c.data = c.data[:start+n]
 			c.offsets = append(c.offsets, int32(start+n))
@@ -258,11 +269,11 @@ func (c *Column) arrayData(take func([]byte) []byte) arrow.ArrayData {
 	}
 	switch {
 	case c.dataType.ID() == arrow.BOOL:
-		bits := make([]byte, bitutil.BytesForBits(int64(n)))
+		packed := make([]byte, bitutil.BytesForBits(int64(n)))
 		for i, b := range c.data {
-			bits[i>>3] |= b << (i & 7)
+			packed[i>>3] |= b << (i & 7)
 		}
-		buffers = append(buffers, memory.NewBufferBytes(bits))
+		buffers = append(buffers, memory.NewBufferBytes(packed))
 	case c.layout == layoutBytes && len(c.data) == 0:
 		// Never nil: Arrow would return nil for an empty value, which callers take for null.
 		buffers = append(buffers, memory.NewBufferBytes([]byte{}))
