@@ -228,12 +228,28 @@ func TestAvroTypes(t *testing.T) {
 	}
 }
 
+func TestSkippedFieldsMustBeWhole(t *testing.T) {
+	whole := string(orderMessage(1))
+	d := New(Settings{}, Value, "t", schemas{ordersSchema}, skipEnvelope)
+	for n := frameBytes; n < len(whole); n++ {
+		check(t, transcript(t, d, messages(whole, whole[:n])), `after* | poison*`)
+	}
+}
+
+func TestRefusedMessageCountsNoAdjustment(t *testing.T) {
+	d := New(Settings{}, Value, "t", schemas{`{"type":"long","logicalType":"timestamp-nanos"}`}, nil)
+	const odd = frame + "\xd2\x0f" // 1,001.
+	check(t, transcript(t, d, messages(odd, odd, odd+"x", odd)), `*map[nanoseconds_floored:2] | poison* | *map[nanoseconds_floored:1]`)
+}
+
 func FuzzAvro(f *testing.F) {
 	f.Add(linkedList, "\x02a\x02\x02b\x00")
 	f.Add(`{"type":"map","values":["null","double",{"type":"bytes","logicalType":"decimal","scale":2}]}`, "\x02\x02k\x04\x02\x01\x00")
 	f.Add(ordersSchema, string(orderMessage(1)[frameBytes:]))
 	f.Fuzz(func(t *testing.T, text, body string) {
-		transcript(t, New(Settings{}, Value, "t", schemas{text}, nil), messages(frame+body, null, frame+body))
+		for _, skip := range []Skip{nil, skipEnvelope} {
+			transcript(t, New(Settings{}, Value, "t", schemas{text}, skip), messages(frame+body, null, frame+body))
+		}
 	})
 }
 

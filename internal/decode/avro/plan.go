@@ -25,6 +25,7 @@ const (
 	opSkipBytes
 	opBool
 	opRecord
+	opSkips // Adjacent fields of a record, all stepped over.
 	opOther // Rare enough to be told apart by its node.
 )
 
@@ -42,11 +43,18 @@ const noBranch = -1
 
 // Plan decodes the messages of one schema into its layout's columns.
 type Plan struct {
-	root []op // One op.
+	root   []op // One op.
+	fields []op // The same, or if that is a bare record its children, which saves a call for each message.
 }
 
 // Compile returns the plan for a bound layout.
-func Compile(l *schema.Layout) *Plan { return &Plan{[]op{compile(l.Root)}} }
+func Compile(l *schema.Layout) *Plan {
+	root := []op{compile(l.Root)}
+	if root[0].code == opRecord && root[0].present == noBranch {
+		return &Plan{root, root[0].children}
+	}
+	return &Plan{root, root}
+}
 
 func compile(n *schema.Node) op {
 	o := op{code: opcodeOf(n), present: noBranch, absent: noBranch, column: n.Column, node: n}
@@ -59,7 +67,25 @@ func compile(n *schema.Node) op {
 	for _, child := range n.Children {
 		o.children = append(o.children, compile(child))
 	}
+	if o.code == opRecord {
+		o.children = joinSkips(o.children)
+	}
 	return o
+}
+
+func joinSkips(fields []op) (joined []op) {
+	for i, o := range fields {
+		switch {
+		case o.column != nil:
+			joined = append(joined, o)
+		case i > 0 && fields[i-1].column == nil:
+			last := &joined[len(joined)-1]
+			last.children = append(last.children, o)
+		default:
+			joined = append(joined, op{code: opSkips, present: noBranch, absent: noBranch, node: &schema.Node{}, children: []op{o}})
+		}
+	}
+	return joined
 }
 
 func opcodeOf(n *schema.Node) opcode {
@@ -101,7 +127,7 @@ func (p *Plan) Append(body []byte, t *schema.Tally) error {
 		return root.Scalar.AppendBytes(root.Column, body, t)
 	}
 	r := reader{body, t}
-	end, err := r.run(p.root, 0)
+	end, err := r.run(p.fields, 0)
 	if err == nil && end < len(body) {
 		return fmt.Errorf("%d bytes are left after the last field; the message was not written with this schema", len(body)-end)
 	}
@@ -117,5 +143,5 @@ func (p *Plan) AppendFirst(block []byte, t *schema.Tally) (int, error) {
 		return 0, ErrNull
 	}
 	r := reader{block, t}
-	return r.run(p.root, 0)
+	return r.run(p.fields, 0)
 }

@@ -49,8 +49,6 @@ func (r *reader) run(ops []op, pos int) (int, error) {
 			if pos < len(body) && body[pos] < 0x80 {
 				v = unzigzag(uint64(body[pos]))
 				pos++
-			} else if end := shortVarintEnd(body, pos); o.code == opSkipVarint && end > 0 {
-				pos = end
 			} else if v, pos = varint(body, pos); pos < 0 {
 				return o.fail(errVarint)
 			}
@@ -90,6 +88,11 @@ func (r *reader) run(ops []op, pos int) (int, error) {
 			if pos, err = r.run(o.children, pos); o.column != nil {
 				o.column.EndStruct()
 			}
+		case opSkips:
+			var done int
+			if done, pos = skip(o.children, body, pos); done < len(o.children) {
+				pos, err = r.run(o.children[done:], pos)
+			}
 		case opOther:
 			pos, err = r.other(o, pos)
 		}
@@ -104,20 +107,46 @@ func (o *op) fail(err error) (int, error) { return 0, schema.In(o.node.Name, err
 
 func unzigzag(u uint64) int64 { return int64(u>>1) ^ -int64(u&1) }
 
-// shortVarintEnd steps over a number of up to eight bytes, and else returns 0. Unlike varint, it is inlined.
-func shortVarintEnd(body []byte, pos int) int {
-	if pos+8 <= len(body) {
-		if last := ^binary.LittleEndian.Uint64(body[pos:]) & 0x8080808080808080; last != 0 {
-			return pos + bits.TrailingZeros64(last)/8 + 1
+// skip steps over nulls, numbers and short strings, and says how many of ops those were. It calls
+// nothing, and so keeps all in registers. What is rare or wrong it leaves to run.
+func skip(ops []op, body []byte, pos int) (done, next int) {
+	for i := range ops {
+		o, at := &ops[i], pos
+		if o.present != noBranch {
+			if uint(at) >= uint(len(body)) {
+				return i, pos
+			}
+			branch := int16(body[at])
+			if at++; branch == o.absent {
+				pos = at
+				continue
+			} else if branch != o.present {
+				return i, pos
+			}
 		}
+		switch {
+		case o.code == opSkipBytes && uint(at) < uint(len(body)) && body[at]&0x81 == 0: // One byte, and not negative.
+			at += 1 + int(body[at]>>1)
+		case o.code == opSkipVarint && at+8 <= len(body):
+			last := ^binary.LittleEndian.Uint64(body[at:at+8:at+8]) & 0x8080808080808080
+			if at += bits.TrailingZeros64(last)/8 + 1; last == 0 && (at > len(body) || body[at-1] >= 0x80) {
+				return i, pos
+			}
+		default:
+			return i, pos
+		}
+		if at > len(body) {
+			return i, pos
+		}
+		pos = at
 	}
-	return 0
+	return len(ops), pos
 }
 
 // varint returns a negative position if there is no valid number.
 func varint(body []byte, pos int) (int64, int) {
 	if pos+8 <= len(body) {
-		w := binary.LittleEndian.Uint64(body[pos:])
+		w := binary.LittleEndian.Uint64(body[pos : pos+8 : pos+8])
 		last := ^w & 0x8080808080808080
 		// Keep the bytes up to the last, then close the gaps between their seven-bit groups.
 		w &= last ^ (last - 1)

@@ -3,6 +3,7 @@ package protobuf
 import (
 	"encoding/binary"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -61,6 +62,7 @@ func orderInAvro(i int) (b []byte) {
 // orders decodes 1,000 change events, without the fields that a table does not need.
 type orders struct {
 	layout *schema.Layout
+	plan   *Plan
 	read   func([]byte, *schema.Tally) error
 	bodies [1000][]byte
 	tally  schema.Tally
@@ -75,7 +77,7 @@ func newOrders(t testing.TB, format string) *orders {
 	if err != nil {
 		t.Fatal(err)
 	}
-	o, body := &orders{layout: l, read: p.Append}, orderInProtobuf
+	o, body := &orders{layout: l, plan: p, read: p.Append}, orderInProtobuf
 	switch format {
 	case "avro":
 		text, _ := os.ReadFile("../testdata/orders.avsc")
@@ -133,4 +135,29 @@ func TestChangeEventsEqualAvrosAndDoNotAllocate(t *testing.T) {
 			}
 		}
 	}
+}
+
+// FuzzSkipping compares the first reading of a change event, with its shortcuts, to the careful one.
+func FuzzSkipping(f *testing.F) {
+	whole := orderInProtobuf(1)
+	for n := range len(whole) + 1 {
+		f.Add(whole[:n])
+	}
+	f.Add([]byte(wire(3, "\x8a\x00\x01v"+wire(4, 7)))) // A tag in more bytes than it needs.
+	quick, careful := newOrders(f, "protobuf"), newOrders(f, "protobuf")
+	f.Fuzz(func(t *testing.T, body []byte) {
+		for _, c := range slices.Concat(quick.layout.Columns, careful.layout.Columns) {
+			c.Truncate(0)
+		}
+		careful.plan.reader.tally, careful.plan.reader.careful = new(schema.Tally), true
+		got, want := quick.read(body, new(schema.Tally)), careful.plan.read(slices.Clip(body))
+		if (got == nil) != (want == nil) {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+		for i, c := range quick.layout.Columns {
+			if got == nil && !array.Equal(c.Borrow(), careful.layout.Columns[i].Borrow()) {
+				t.Errorf("%s differs", quick.layout.Fields()[i].Name)
+			}
+		}
+	})
 }

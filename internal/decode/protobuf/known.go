@@ -122,6 +122,22 @@ func (r *reader) seconds(o *op, seconds, nanos int64) error {
 	return nil
 }
 
+// cutDecimal reads a confluent.type.Decimal as its writers lay it out: the bytes, and then perhaps a small precision and scale.
+func cutDecimal(body []byte) (unscaled []byte, scale int64, ok bool) {
+	const valueTag, precisionTag, scaleTag = 1<<3 | 2, 2 << 3, 3 << 3
+	if len(body) < 2 || body[0] != valueTag || body[1] >= 0x80 || int(body[1]) > len(body)-2 {
+		return nil, 0, false
+	}
+	unscaled, body = body[2:2+body[1]], body[2+body[1]:]
+	if len(body) >= 2 && body[0] == precisionTag && body[1] < 0x80 {
+		body = body[2:]
+	}
+	if len(body) >= 2 && body[0] == scaleTag && body[1] < 0x80 {
+		scale, body = int64(body[1]), body[2:]
+	}
+	return unscaled, scale, len(body) == 0
+}
+
 func (r *reader) decimal(o *op, unscaled []byte, scale int64) error {
 	if len(unscaled) == 0 {
 		unscaled = []byte{0}

@@ -22,10 +22,14 @@ type opcode uint8
 const (
 	opSkipVarint opcode = iota
 	opLong
+	opInt64 // With a meaning, such as a timestamp.
+	opInt32
+	opBool
 	opVarint
 	opSkipBytes
 	opString
 	opBytes
+	opDecimal
 	opStruct
 	opValue
 	opOther // Repeated, fixed-width or a group.
@@ -36,6 +40,7 @@ type op struct {
 	tag      uint64
 	code     opcode
 	zero     bool // An absent field is read as zero, and is not null.
+	skips    int  // How many fields from this one on skip can step over.
 	column   *record.Column
 	node     *schema.Node
 	field    *field
@@ -69,6 +74,13 @@ func compile(f *field, n *schema.Node) op {
 		for _, child := range f.message.fields {
 			o.children = append(o.children, compile(child, n.Children[child.position]))
 		}
+		for i, skips := len(o.children)-1, 0; i >= 0; i-- {
+			child := &o.children[i]
+			if skips++; child.code != opSkipVarint && child.code != opSkipBytes || child.tag >= 0x80 {
+				skips = 0
+			}
+			child.skips = skips
+		}
 	}
 	return o
 }
@@ -84,6 +96,12 @@ func opcodeOf(f *field, n *schema.Node) opcode {
 		return opSkipBytes
 	case f.kind == protoreflect.Int64Kind && n.Scalar.IsVerbatim():
 		return opLong
+	case f.kind == protoreflect.Int64Kind:
+		return opInt64
+	case f.kind == protoreflect.Int32Kind && n.Scalar.IsVerbatim():
+		return opInt32
+	case f.kind == protoreflect.BoolKind:
+		return opBool
 	case isVarint:
 		return opVarint
 	case f.kind == protoreflect.StringKind && n.Scalar.IsVerbatim():
@@ -92,13 +110,15 @@ func opcodeOf(f *field, n *schema.Node) opcode {
 		return opBytes
 	case n.Form == schema.AsStruct:
 		return opStruct
+	case f.message.known == knownDecimal && n.Form == schema.AsScalar && f.message.oneofs == 0 && f.message.fields[2].number == 3:
+		return opDecimal
 	}
 	return opValue
 }
 
 // Append decodes one message; no bytes are a message with every field absent. After an error, half a row may be left.
 func (p *Plan) Append(body []byte, t *schema.Tally) error {
-	r, before, rows := &p.reader, *t, 0
+	r, adjusted, values, rows := &p.reader, t.Adjusted, t.Values, 0
 	if len(p.columns) > 0 {
 		rows = p.columns[0].Len()
 	}
@@ -108,7 +128,7 @@ func (p *Plan) Append(body []byte, t *schema.Tally) error {
 		for _, c := range p.columns {
 			c.Truncate(rows)
 		}
-		*t, r.careful = before, true
+		t.Adjusted, t.Values, r.careful = adjusted, values, true
 		err = p.read(body)
 	}
 	return err

@@ -1,8 +1,10 @@
 package protobuf
 
 import (
+	"encoding/binary"
 	"errors"
 	"math"
+	"math/bits"
 	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
@@ -41,8 +43,15 @@ func (r *reader) run(parent *op, body []byte) (err error) {
 		}
 	}
 	pos, ops := 0, parent.children
-	for i := range ops {
+	for i := 0; i < len(ops); i++ {
 		o := &ops[i]
+		if o.skips > 0 {
+			var done int
+			if done, pos = skip(ops[i:i+o.skips], body, pos); done > 0 {
+				i += done - 1
+				continue
+			}
+		}
 		if o.code == opOther {
 			rest, err := r.other(o, body[pos:])
 			if pos = len(body) - len(rest); err != nil {
@@ -66,8 +75,6 @@ func (r *reader) run(parent *op, body []byte) (err error) {
 			continue
 		case next < len(body) && body[next] < 0x80:
 			v, pos = uint64(body[next]), next+1
-		case o.code == opSkipVarint && shortVarintEnd(body, next) > 0:
-			pos = shortVarintEnd(body, next)
 		default:
 			if v, pos = varint(body, next); pos < 0 {
 				return errUntidy
@@ -83,14 +90,26 @@ func (r *reader) run(parent *op, body []byte) (err error) {
 		switch o.code {
 		case opLong:
 			o.column.AppendInt64(int64(v))
+		case opInt64:
+			err = o.node.Scalar.AppendInt(o.column, int64(v), r.tally)
+		case opInt32:
+			o.column.AppendInt32(int32(v))
+		case opBool:
+			o.column.AppendBool(v != 0)
 		case opVarint:
 			err = r.scalar(o, o.field, v, nil)
 		case opString:
-			if !o.column.AppendText(body[start:], int(v)) {
+			if !o.column.AppendText(body[start:cap(body)], int(v)) {
 				err = schema.ErrUTF8
 			}
 		case opBytes:
 			err = o.node.Scalar.AppendBytes(o.column, body[start:pos], r.tally)
+		case opDecimal:
+			if unscaled, scale, ok := cutDecimal(body[start:pos]); ok {
+				err = r.decimal(o, unscaled, scale)
+			} else {
+				err = r.wellKnown(o, body[start:pos])
+			}
 		case opStruct:
 			err = r.run(o, body[start:pos])
 			o.column.EndStruct()
@@ -105,6 +124,37 @@ func (r *reader) run(parent *op, body []byte) (err error) {
 		return errUntidy
 	}
 	return nil
+}
+
+// skip steps over fields that are absent, numbers or short strings, and says how many of ops those were.
+// It calls nothing, and so keeps all in registers. What is rare or wrong it leaves to run.
+func skip(ops []op, body []byte, pos int) (done, next int) {
+	for i := range ops {
+		if uint(pos) >= uint(len(body)) {
+			break
+		}
+		o, at := &ops[i], pos+1
+		switch tag := uint64(body[pos]); {
+		case tag != o.tag && tag < 0x80:
+			continue
+		case tag != o.tag:
+			return i, pos
+		case o.code == opSkipBytes && uint(at) < uint(len(body)) && body[at] < 0x80:
+			at += 1 + int(body[at])
+		case o.code == opSkipVarint && at+8 <= cap(body): // What follows body is read, and then not accepted.
+			last := ^binary.LittleEndian.Uint64(body[at:at+8:at+8]) & 0x8080808080808080
+			if at += bits.TrailingZeros64(last)/8 + 1; last == 0 && (at > len(body) || body[at-1] >= 0x80) {
+				return i, pos
+			}
+		default:
+			return i, pos
+		}
+		if at > len(body) {
+			return i, pos
+		}
+		pos = at
+	}
+	return len(ops), pos
 }
 
 // allUnknown spares the second reading when a writer has a newer schema than its reader, and so more fields at the end.

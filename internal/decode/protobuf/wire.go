@@ -68,20 +68,10 @@ func (it *item) cutValue(body []byte) (rest []byte, err error) {
 	return body[n:], nil
 }
 
-// shortVarintEnd steps over a number of up to eight bytes, and else returns 0. Unlike varint, it is inlined.
-func shortVarintEnd(body []byte, pos int) int {
-	if pos+8 <= len(body) {
-		if last := ^binary.LittleEndian.Uint64(body[pos:]) & 0x8080808080808080; last != 0 {
-			return pos + bits.TrailingZeros64(last)/8 + 1
-		}
-	}
-	return 0
-}
-
 // varint returns a negative position if there is no valid number.
 func varint(body []byte, pos int) (uint64, int) {
 	if pos+8 <= cap(body) { // What follows body is read, and then not accepted.
-		w := binary.LittleEndian.Uint64(body[pos : pos+8])
+		w := binary.LittleEndian.Uint64(body[pos : pos+8 : pos+8])
 		last := ^w & 0x8080808080808080
 		// Keep the bytes up to the last, then close the gaps between their seven-bit groups.
 		w &= last ^ (last - 1)
