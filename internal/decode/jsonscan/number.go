@@ -1,7 +1,9 @@
 package jsonscan
 
 import (
+	"encoding/binary"
 	"math"
+	"math/bits"
 	"strconv"
 )
 
@@ -52,7 +54,22 @@ func (s *Scanner) Number(n *Number) error {
 	return nil
 }
 
+var placeValues = [...]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
+
+// digits appends the digits at i to v. The first eight take no branch, whose outcome would vary with each number.
 func digits(text []byte, i int, v uint64) (int, uint64) {
+	if i+8 <= len(text) {
+		w := binary.LittleEndian.Uint64(text[i:i+8:i+8]) ^ '0'*ones
+		n := bits.TrailingZeros64((w|(w+0x76*ones))&highs) / 8 // A byte of 10 or more carries into its top bit.
+		// Put zeros before the n digits, then join neighbours into twos, fours and eight.
+		w <<= 64 - 8*uint(n)
+		w = (10*w + w>>8) & 0x00ff00ff00ff00ff
+		w = (100*w + w>>16) & 0x0000ffff0000ffff
+		w = (10000*w + w>>32) & 0xffffffff
+		if i, v = i+n, v*placeValues[n]+w; n < 8 {
+			return i, v
+		}
+	}
 	for ; i < len(text) && text[i]-'0' <= 9; i++ {
 		v = v*10 + uint64(text[i]-'0')
 	}

@@ -15,6 +15,15 @@ func FuzzAgreesWithStandardLibrary(f *testing.F) {
 	} {
 		f.Add([]byte(seed))
 	}
+	for n := range 20 { // Numbers that end at each place of a word.
+		f.Add([]byte("9876543210987654321"[:n] + "        "))
+		f.Add([]byte("1." + "9876543210987654321"[:n] + "        "))
+	}
+	for n := longString - 2; n < longString+70; n += 3 {
+		for _, odd := range []string{"", "é", "\xff", "\x1f", `\"`, `"`} {
+			f.Add([]byte(`"` + strings.Repeat("a", n) + odd + strings.Repeat(" ", 40) + `"`))
+		}
+	}
 	f.Fuzz(func(t *testing.T, text []byte) {
 		s := Scanner{Text: text}
 		if _, err := s.Raw(); err != nil && (strings.Contains(err.Error(), "surrogate") || strings.Contains(err.Error(), "deep")) {

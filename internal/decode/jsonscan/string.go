@@ -1,6 +1,7 @@
 package jsonscan
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"math/bits"
@@ -23,7 +24,13 @@ func (s *Scanner) String() ([]byte, error) {
 		return nil, s.Expected("a string")
 	}
 	text, start := s.Text, s.Pos
-	end, ascii := plainEnd(text, start)
+	limit := min(start+longString, len(text))
+	end, ascii := plainEnd(text[:limit], start)
+	if end == limit {
+		var restASCII bool
+		end, restASCII = longEnd(text, end)
+		ascii = ascii && restASCII
+	}
 	if end == len(text) || text[end] != '"' {
 		return s.unescape()
 	}
@@ -34,12 +41,33 @@ func (s *Scanner) String() ([]byte, error) {
 	return text[start:end], nil
 }
 
+// From longString bytes on, three quick passes over a string cost less than plainEnd's one.
+const longString = 64
+
+// longEnd is plainEnd for the rest of a long string.
+func longEnd(text []byte, i int) (end int, ascii bool) {
+	n := bytes.IndexByte(text[i:], '"')
+	if n < 0 || bytes.IndexByte(text[i:i+n], '\\') >= 0 {
+		return plainEnd(text, i)
+	}
+	rest := text[i : i+n]
+	for ; len(rest) > 32; rest = rest[32:] {
+		le := binary.LittleEndian
+		a, b, c, d := le.Uint64(rest), le.Uint64(rest[8:]), le.Uint64(rest[16:]), le.Uint64(rest[24:])
+		// A top bit is set for a byte that is not ASCII, and by the subtraction for a control character.
+		if (a|b|c|d|(a-' '*ones)|(b-' '*ones)|(c-' '*ones)|(d-' '*ones))&highs != 0 {
+			break
+		}
+	}
+	return plainEnd(text, i+n-len(rest))
+}
+
 // plainEnd finds the next quote, backslash or control character, eight bytes at
 // a time. It may deny that the bytes before it are ASCII when they are.
 func plainEnd(text []byte, i int) (end int, ascii bool) {
 	var seen uint64
 	for ; i+8 <= len(text); i += 8 {
-		w := binary.LittleEndian.Uint64(text[i : i+8])
+		w := binary.LittleEndian.Uint64(text[i : i+8 : i+8])
 		seen |= w
 		// Flipping bit 1 moves the quote to 0x20, next to the control characters. A subtraction
 		// sets the high bit of a byte that is too small; borrows only spoil later bytes.

@@ -56,8 +56,8 @@ type node struct {
 	scale int
 	// column holds the values; for an object only its nulls, and for a list its lengths.
 	column     *record.Column
-	spelling   string // The key as it was written, from its quote to its colon.
-	nextField  *node  // The field that last followed this one.
+	spelling   jsonscan.Literal // The key as it was written, from its quote to its colon.
+	nextField  *node            // The field that last followed this one.
 	firstField *node
 	fields     []*node
 	index      map[string]*node
@@ -115,7 +115,7 @@ func (n *node) field(s *jsonscan.Scanner) (*node, error) {
 			return nil, errLongKey
 		}
 		field = newNode(string(name), n.grid)
-		field.spelling = string(s.Text[start:s.Pos])
+		field.spelling = jsonscan.NewLiteral(s.Text[start:s.Pos])
 		n.index[field.name], n.fields = field, append(n.fields, field)
 	}
 	return field, nil

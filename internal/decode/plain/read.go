@@ -174,7 +174,7 @@ func (r *Reader) object(n *node, row, depth int) error {
 	guess := &n.firstField
 	for more := s.Peek() != '}'; more; more = s.Take(',') {
 		field := *guess
-		if s.Peek(); field == nil || !s.Match(field.spelling) {
+		if s.Peek(); field == nil || !s.MatchLiteral(&field.spelling) {
 			var err error
 			if field, err = n.field(s); err != nil {
 				return err
