@@ -6,7 +6,6 @@ import (
 	"hash/crc32"
 	"sync"
 
-	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -129,39 +128,79 @@ func (r *reader) readBatch(m *chunkMemory, s *segment, raw []byte) error {
 
 // readRecords appends the batch's records from nextOffset on, and reports whether they were well formed.
 func (r *reader) readRecords(m *chunkMemory, batch *kmsg.RecordBatch, records []byte) bool {
-	in := kbin.Reader{Src: records}
-	previous := int32(-1)
+	pos, previous := 0, int64(-1)
 	for range batch.NumRecords {
-		size := int(in.Varint())
-		after := len(in.Src) - size
-		in.Int8() // Attributes, which are unused.
-		timestamp := batch.FirstTimestamp + in.Varlong()
-		if batch.Attributes&logAppendTimeBit != 0 {
+		var size, timestamp, delta, count int64
+		var key, value []byte
+		size, pos = varint(records, pos, 32)
+		start := pos
+		timestamp, pos = varint(records, pos+1, 64) // After the attributes, which are unused.
+		if timestamp += batch.FirstTimestamp; batch.Attributes&logAppendTimeBit != 0 {
 			timestamp = batch.MaxTimestamp
 		}
-		delta := in.Varint()
-		key, value := in.VarintBytes(), in.VarintBytes()
+		delta, pos = varint(records, pos, 32)
+		count, pos = varint(records, pos, 32)
+		key, pos = field(records, pos, count)
+		count, pos = varint(records, pos, 32)
+		value, pos = field(records, pos, count)
 		var headers []record.Header
-		if n := in.VarintArrayLen(); n > 0 {
-			headers = r.readHeaders(m, &in, n)
+		if count, pos = varint(records, pos, 32); count > 0 {
+			headers, pos = r.readHeaders(m, records, pos, count)
 		}
-		if !in.Ok() || len(in.Src) != after || delta <= previous || delta > batch.LastOffsetDelta {
+		if pos > len(records) || int64(pos-start) != size || delta <= previous || delta > int64(batch.LastOffsetDelta) {
 			return false
 		}
 		previous = delta
-		if offset := batch.FirstOffset + int64(delta); offset >= r.nextOffset {
-			m.messages = append(m.messages, record.Message{Offset: offset, TimestampMs: timestamp, Key: key, Value: value, Headers: headers})
+		if offset := batch.FirstOffset + delta; offset >= r.nextOffset {
+			// Filled in place: a literal would be built on the stack, and its copy would wait for those stores.
+			m.messages = append(m.messages, record.Message{})
+			last := &m.messages[len(m.messages)-1]
+			last.Offset, last.TimestampMs, last.Key, last.Value, last.Headers = offset, timestamp, key, value, headers
 		}
 	}
-	return len(in.Src) == 0
+	return pos == len(records)
 }
 
-func (r *reader) readHeaders(m *chunkMemory, in *kbin.Reader, n int32) []record.Header {
-	first := len(m.headers)
-	for ; n > 0 && in.Ok(); n-- {
-		m.headers = append(m.headers, record.Header{Key: r.headerKey(in.VarintBytes()), Value: in.VarintBytes()})
+// varint and field are small enough to be inlined. After a fault, each returns a position past the end.
+func varint(records []byte, pos int, bits uint) (v int64, next int) {
+	var u uint64
+	for shift := uint(0); shift < bits && uint(pos) < uint(len(records)); shift += 7 {
+		b := records[pos]
+		u |= uint64(b&0x7f) << (shift & 63)
+		if pos++; b < 0x80 && b>>(bits-shift) == 0 {
+			return int64(u>>1) ^ -int64(u&1), pos
+		}
 	}
-	return m.headers[first:len(m.headers):len(m.headers)]
+	return 0, len(records) + 1
+}
+
+// field takes a key or a value, which is nil if its size is negative.
+func field(records []byte, pos int, size int64) (v []byte, next int) {
+	if size < 0 {
+		return nil, pos
+	}
+	if size > int64(len(records)-pos) {
+		return nil, len(records) + 1
+	}
+	next = pos + int(size)
+	return records[pos:next:next], next
+}
+
+func (r *reader) readHeaders(m *chunkMemory, records []byte, pos int, count int64) (headers []record.Header, next int) {
+	if count > int64(len(records)-pos) {
+		return nil, len(records) + 1
+	}
+	first := len(m.headers)
+	for ; count > 0 && pos <= len(records); count-- {
+		var size int64
+		var key, value []byte
+		size, pos = varint(records, pos, 32)
+		key, pos = field(records, pos, size)
+		size, pos = varint(records, pos, 32)
+		value, pos = field(records, pos, size)
+		m.headers = append(m.headers, record.Header{Key: r.headerKey(key), Value: value})
+	}
+	return m.headers[first:len(m.headers):len(m.headers)], pos
 }
 
 // headerKey returns name as a string, without allocating for the few that a topic repeats.

@@ -80,3 +80,20 @@ func FuzzBatch(f *testing.F) {
 		}
 	})
 }
+
+func BenchmarkReadRecords(b *testing.B) {
+	batch := kmsg.RecordBatch{NumRecords: 4000, LastOffsetDelta: 3999}
+	var records []byte
+	for i := range batch.NumRecords {
+		r := kmsg.Record{OffsetDelta: i, TimestampDelta64: int64(i / 40), Key: make([]byte, 9), Value: make([]byte, 220+i%80)}
+		r.Length = int32(len(r.AppendTo(nil)) - 1)
+		records = r.AppendTo(records)
+	}
+	var m chunkMemory
+	for b.Loop() {
+		if m.messages = m.messages[:0]; !new(reader).readRecords(&m, &batch, records) {
+			b.Fatal("the records are malformed")
+		}
+	}
+	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N)/float64(batch.NumRecords), "ns/record")
+}
