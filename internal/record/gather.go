@@ -2,6 +2,7 @@ package record
 
 import (
 	"slices"
+	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -20,21 +21,13 @@ func (c *Column) AppendRows(src arrow.Array, rows []int32) {
 	}
 	data := src.Data()
 	if src.NullN() > 0 {
-		valid, first := src.NullBitmapBytes(), c.Len()
-		for i, row := range rows {
-			if !bitutil.BitIsSet(valid, data.Offset()+int(row)) {
-				c.nulls = append(c.nulls, int32(first+i))
-			}
-		}
+		c.gatherNulls(src.NullBitmapBytes(), uint(data.Offset()), rows)
 	}
 	switch c.layout {
 	case layoutFixed:
 		c.gatherFixed(data, rows)
 	case layoutBytes:
-		offsets, values := Offsets(src), bufferBytes(data, 2)
-		for _, row := range rows {
-			c.AppendBytes(values[offsets[row]:offsets[row+1]])
-		}
+		c.gatherBytes(Offsets(src), bufferBytes(data, 2), rows)
 	case layoutStruct:
 		c.rows += len(rows)
 		for i, child := range ChildArrays(src) {
@@ -55,6 +48,41 @@ func (c *Column) AppendRows(src arrow.Array, rows []int32) {
 	}
 }
 
+// gatherNulls notes every row and keeps the null ones, since a branch on them would be mispredicted.
+func (c *Column) gatherNulls(valid []byte, offset uint, rows []int32) {
+	n, first := len(c.nulls), int32(c.Len())
+	nulls := slices.Grow(c.nulls, len(rows))[:n+len(rows)]
+	for i, row := range rows {
+		bit := offset + uint(row)
+		nulls[n] = first + int32(i)
+		n += int(^valid[bit/8] >> (bit % 8) & 1)
+	}
+	c.nulls = nulls[:n]
+}
+
+func (c *Column) gatherBytes(offsets []int32, values []byte, rows []int32) {
+	const short = 32 // Copying this many bytes whatever the length takes no call and no branch.
+	at, n := len(c.data), len(c.offsets)
+	c.offsets = slices.Grow(c.offsets, len(rows))[:n+len(rows)]
+	ends, end := c.offsets[n:][:len(rows)], at
+	for i, row := range rows {
+		end += int(offsets[row+1] - offsets[row])
+		ends[i] = int32(end)
+	}
+	out := slices.Grow(c.data, end-at+short)[:end+short]
+	for i, row := range rows {
+		from, size := values[offsets[row]:], int(ends[i])-at
+		if size <= short && len(from) >= short {
+			low, high := [short / 2]byte(from), [short / 2]byte(from[short/2:])
+			*(*[short / 2]byte)(out[at:]), *(*[short / 2]byte)(out[at+short/2:]) = low, high
+		} else {
+			copy(out[at:], from[:size])
+		}
+		at += size
+	}
+	c.data = out[:end]
+}
+
 func (c *Column) gatherFixed(data arrow.ArrayData, rows []int32) {
 	values := bufferBytes(data, 1)
 	if c.dataType.ID() == arrow.BOOL {
@@ -72,13 +100,15 @@ func (c *Column) gatherFixed(data arrow.ArrayData, rows []int32) {
 	case 8:
 		gather(arrow.GetData[int64](out), arrow.GetData[int64](values), rows)
 	default:
-		for i, row := range rows {
-			*(*[16]byte)(out[16*i:]) = [16]byte(values[16*int(row):])
-		}
+		gather(pairsOf(out), pairsOf(values), rows)
 	}
 }
 
-func gather[T int32 | int64](out, values []T, rows []int32) {
+func pairsOf(b []byte) [][2]uint64 {
+	return unsafe.Slice((*[2]uint64)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/16)
+}
+
+func gather[T int32 | int64 | [2]uint64](out, values []T, rows []int32) {
 	for i, row := range rows {
 		out[i] = values[row]
 	}

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/bitutil"
 
 	"github.com/tarnstream/tarn/internal/record"
 )
@@ -97,21 +96,30 @@ func (n *node) define(a arrow.Array, in levels) levels {
 		return levels{defined, in.repeated, in.rows}
 	}
 	n.present.rows = extend(n.present.rows[:0], len(in.rows))
-	rows, valid, offset := n.present.rows, a.NullBitmapBytes(), a.Data().Offset()
-	var next, kept int
+	rows, kept, valid, offset := n.present.rows, 0, a.NullBitmapBytes(), uint(a.Data().Offset())
+	if len(in.rows) == len(defined) {
+		level := n.reached
+		for i, row := range in.rows {
+			present := bitAt(valid, offset+uint(row))
+			rows[kept], defined[i] = row, level+uint16(present)
+			kept += int(present)
+		}
+		return levels{defined, in.repeated, rows[:kept]}
+	}
+	next := in.rows
 	for i, level := range in.defined {
 		if level == n.reached {
-			present := 1
-			if len(valid) > 0 && bitutil.BitIsNotSet(valid, offset+int(in.rows[next])) {
-				present = 0
+			if len(valid) == 0 || bitAt(valid, offset+uint(next[0])) == 1 {
+				rows[kept], kept, level = next[0], kept+1, level+1
 			}
-			rows[kept] = in.rows[next]
-			next, kept, level = next+1, kept+present, level+uint16(present)
+			next = next[1:]
 		}
 		defined[i] = level
 	}
 	return levels{defined, in.repeated, rows[:kept]}
 }
+
+func bitAt(bits []byte, i uint) byte { return bits[i/8] >> (i % 8) & 1 }
 
 // repeat replaces each list that has elements by an entry for each.
 func (n *node) repeat(offsets []int32, in levels) levels {
