@@ -60,17 +60,20 @@ func (l latencyRun) run(ctx context.Context) error {
 		return err
 	}
 	runtime.GC() // Now, so that none falls due during the run.
-	sightings, err := l.measure(ctx, s)
+	sightings, acks, err := l.measure(ctx, s)
 	if err != nil {
 		return err
 	}
 	latencies := latencies(&s.due, warmUp, warmUp+l.duration, sightings)
-	ms := func(quantile float64) float64 {
-		return float64(latencies[int(math.Ceil(quantile*float64(len(latencies))))-1].Microseconds()/100) / 10
-	}
+	slices.Sort(acks)
 	return json.NewEncoder(os.Stdout).Encode(map[string]any{"records": s.values, "sums": s.sums, "latency": map[string]any{
-		"rate": l.rate, "measured": len(latencies), "queries": len(sightings), "p50_ms": ms(0.5), "p99_ms": ms(0.99), "max_ms": ms(1),
+		"rate": l.rate, "measured": len(latencies), "queries": len(sightings), "ack_p99_ms": quantileMs(acks, 0.99),
+		"p50_ms": quantileMs(latencies, 0.5), "p99_ms": quantileMs(latencies, 0.99), "max_ms": quantileMs(latencies, 1),
 	}})
+}
+
+func quantileMs(sorted []time.Duration, quantile float64) float64 {
+	return float64(sorted[int(math.Ceil(quantile*float64(len(sorted))))-1].Microseconds()/100) / 10
 }
 
 func (l latencyRun) awaitTable(ctx context.Context) error {
@@ -86,17 +89,18 @@ func (l latencyRun) awaitTable(ctx context.Context) error {
 }
 
 // measure sends the schedule, and polls until all that is measured is visible.
-func (l latencyRun) measure(ctx context.Context, s *schedule) (sightings []sighting, _ error) {
+// acks has how long after it was due to be sent the broker answered each request that is measured.
+func (l latencyRun) measure(ctx context.Context, s *schedule) (sightings []sighting, acks []time.Duration, _ error) {
 	sender, err := newSender(ctx, l.broker)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer sender.client.Close()
 	if err := sender.send(ctx, &s.requests[0]); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if err := l.awaitTable(ctx); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	var goal offsets
 	for p, due := range s.due {
@@ -110,8 +114,11 @@ func (l latencyRun) measure(ctx context.Context, s *schedule) (sightings []sight
 	start := time.Now()
 	group.Go(func() (err error) {
 		for i := 1; i < len(s.requests) && err == nil; i++ {
-			time.Sleep(time.Duration(i+1)*linger - time.Since(start))
-			err = sender.send(ctx, &s.requests[i])
+			due := time.Duration(i+1) * linger
+			time.Sleep(due - time.Since(start))
+			if err = sender.send(ctx, &s.requests[i]); warmUp < due && due <= warmUp+l.duration {
+				acks = append(acks, time.Since(start)-due)
+			}
 		}
 		return err
 	})
@@ -125,7 +132,7 @@ func (l latencyRun) measure(ctx context.Context, s *schedule) (sightings []sight
 		return err
 	})
 	err = group.Wait()
-	return sightings, err
+	return sightings, acks, err
 }
 
 func (o offsets) covers(other offsets) bool {

@@ -35,6 +35,7 @@ type result struct {
 	Queries  float64 `json:"queries"`
 	P50Ms    float64 `json:"p50_ms"`
 	P99Ms    float64 `json:"p99_ms"`
+	AckP99Ms float64 `json:"ack_p99_ms"`
 	MaxMs    float64 `json:"max_ms"`
 }
 

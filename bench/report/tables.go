@@ -49,9 +49,9 @@ func (all results) floorTable() string {
 }
 
 func (all results) latencyTable() string {
-	t := table{{"Upserts a second", "Records", "Queries", "Produce to visible: p50, ms", "p99, ms", "Maximum, ms"}}
+	t := table{{"Upserts a second", "Records", "Queries", "Produce to visible: p50, ms", "p99, ms", "Maximum, ms", "The broker's answer: p99, ms"}}
 	for _, r := range all.of("tarn-latency", "tarn-latency-half") {
-		t = append(t, []string{whole(r.Rate), whole(r.Measured), whole(r.Queries), tenths(r.P50Ms), tenths(r.P99Ms), tenths(r.MaxMs)})
+		t = append(t, []string{whole(r.Rate), whole(r.Measured), whole(r.Queries), tenths(r.P50Ms), tenths(r.P99Ms), tenths(r.MaxMs), tenths(r.AckP99Ms)})
 	}
 	return t.String()
 }
