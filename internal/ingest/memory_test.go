@@ -80,6 +80,25 @@ func TestIndexLargerThanMemory(t *testing.T) {
 	})
 }
 
+// The commit is too large for the index to be corrected at once, and the next changes are to its last rows.
+func TestRowsAreFoundWhileTheIndexCatchesUpWithACommit(t *testing.T) {
+	const keys = 20_000
+	atSite(t, 1, func(s *site) {
+		s.settings.Table.Key = []string{"id"}
+		s.postKeys(keys, 1, 0)
+		p := s.startWithin(s.world.Lake(nil), 1<<30, table.NewIndexPool(s.t.TempDir(), 1<<30))
+		for round := 1; round <= 2; round++ {
+			_, err := p.Commit(s.t.Context(), nil)
+			s.must(err)
+			s.post(message{value: fmt.Sprintf(`{"id":%d,"v":1}`, keys-round)})
+			synctest.Wait()
+			s.expectValues(p.Ingester, map[string]int{"0": keys - round, "1": round})
+		}
+		s.must(p.stop())
+		s.expectValues(s.committed(), map[string]int{"0": keys - 2, "1": 2})
+	})
+}
+
 func TestIndexWaitsForItsDisk(t *testing.T) {
 	atSite(t, 1, func(s *site) {
 		s.settings.Table.Key = []string{"id"}

@@ -28,13 +28,19 @@ func (s RowSet) Has(row int) bool {
 }
 
 // All yields the rows in ascending order.
-func (s RowSet) All() iter.Seq[int] {
+func (s RowSet) All() iter.Seq[int] { return s.Without(RowSet{}) }
+
+// Without yields, in ascending order, the rows that another set lacks.
+func (s RowSet) Without(other RowSet) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for p, words := range s.pages {
 			if words == nil {
 				continue
 			}
 			for w, word := range words {
+				if p < len(other.pages) && other.pages[p] != nil {
+					word &^= other.pages[p][w]
+				}
 				for ; word != 0; word &= word - 1 {
 					if !yield(p*pageRows + w*64 + bits.TrailingZeros64(word)) {
 						return

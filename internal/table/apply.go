@@ -39,6 +39,7 @@ func (s *Shard) Apply(c *Change) (result Result) {
 		result = s.appendRows(c)
 	}
 	s.hot.append(s.schema, c.Arrays)
+	s.repoint(repointFactor * len(ops))
 	s.memo.LatestMs = max(s.memo.LatestMs, int64(slices.Max(c.Get(cdc.TimestampColumn).(*array.Timestamp).TimestampValues()))/1000)
 	return result
 }

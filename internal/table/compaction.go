@@ -3,6 +3,7 @@ package table
 import (
 	"cmp"
 	"context"
+	"iter"
 	"slices"
 	"time"
 
@@ -175,8 +176,8 @@ func (c *Compaction) Change(ctx context.Context, t lake.Table) (lake.Change, err
 		m := c.merges[i]
 		var deleted, dropped record.RowSetBuilder
 		for _, in := range m.inputs {
-			carry(in.swapped.deleted, in.to, &deleted)
-			carry(in.swapped.dropped, in.to, &dropped)
+			carry(in.swapped.deleted.All(), in.to, &deleted)
+			carry(in.swapped.dropped.All(), in.to, &dropped)
 		}
 		m.committed = fate{deleted.Snapshot(), dropped.Snapshot()}
 		return writeDeletes(ctx, t, m.data, m.committed.deleted, &m.deletes)
@@ -193,8 +194,8 @@ func (c *Compaction) Change(ctx context.Context, t lake.Table) (lake.Change, err
 }
 
 // carry adds the new positions of rows to out.
-func carry(rows record.RowSet, to []uint32, out *record.RowSetBuilder) {
-	for row := range rows.All() {
+func carry(rows iter.Seq[int], to []uint32, out *record.RowSetBuilder) {
+	for row := range rows {
 		if to[row] != gone {
 			out.Add(int(to[row]))
 		}
@@ -215,9 +216,9 @@ func (s *Shard) InstallCompaction(c *Compaction, state *lake.State) (ids []uint3
 		for _, in := range m.inputs {
 			g := in.segment
 			if g.heir, g.to = heir, in.to; heir != nil {
-				carry(g.deleted.Snapshot(), in.to, &heir.deleted)
-				carry(g.dropped.Snapshot(), in.to, &heir.dropped)
-				carry(g.pinned.Snapshot(), in.to, &heir.pinned)
+				carry(g.deleted.Snapshot().Without(in.swapped.deleted), in.to, &heir.deleted)
+				carry(g.dropped.Snapshot().Without(in.swapped.dropped), in.to, &heir.dropped)
+				carry(g.pinned.Snapshot().All(), in.to, &heir.pinned)
 			}
 		}
 	}

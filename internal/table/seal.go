@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"math"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -30,6 +31,8 @@ type Seal struct {
 	sources []sourceBatch
 	starts  []uint32 // The number of each batch's first row.
 	files   []sealedFile
+	// Once written, as in a landing:
+	places []location
 }
 
 // sealedFile is the part of a seal that goes to one partition.
@@ -61,6 +64,7 @@ func (u *fileUpdate) leaves() bool { return u.fate.dropped.Len() == u.file.Rows 
 // Freeze starts a new hot segment, and returns the old one with the deletes
 // since the last commit. Install must follow before the next Freeze or Swap.
 func (s *Shard) Freeze() *Seal {
+	s.repoint(math.MaxInt)
 	g := s.hot
 	s.frozen, s.hot = g, s.newSegment()
 	seal := &Seal{Memo: s.Memo(), schema: s.schema, batches: g.batches, rows: g.rows, fate: g.fate(), lost: s.index.share.lost}
@@ -79,6 +83,14 @@ func (s *Shard) Freeze() *Seal {
 // Write writes the seal's files, and returns the change that adds them, less
 // its ledger. After an error, another call writes what is still missing.
 func (s *Seal) Write(ctx context.Context, t lake.Table) (lake.Change, error) {
+	change, err := s.write(ctx, t)
+	if err == nil {
+		s.notePlaces()
+	}
+	return change, err
+}
+
+func (s *Seal) write(ctx context.Context, t lake.Table) (lake.Change, error) {
 	change := lake.Change{Schema: s.schema, Key: KeyColumns(s.schema, s.Memo.Key)}
 	if s.lost != nil {
 		return change, s.lost
@@ -248,46 +260,35 @@ func (s *Shard) Install(seal *Seal, state *lake.State) {
 	}
 	s.files = slices.DeleteFunc(s.files, func(g *segment) bool { return s.segments[g.id] == nil })
 
-	pinned, places := map[uint32]location{}, slices.Repeat([]location{nowhere}, len(frozen.entries))
-	for _, f := range seal.files {
+	l := &landing{id: frozen.id, entries: frozen.entries, places: seal.places, files: slices.Repeat([]uint32{nowhere.segment}, 1+len(seal.files))}
+	for n, f := range seal.files {
 		var g *segment
 		if !s.copies {
 			g = s.newFile(stored[f.data.Location], fate{deleted: f.deleted})
 		} else if g = s.installCopy(&f, stored[f.data.Location]); g == nil {
 			continue
 		}
-		g.bornMs, g.sinceMs = state.CommittedAt.UnixMilli(), state.CommittedAt.UnixMilli()
-		for i, row := range f.rows {
-			position := f.first + i
-			if frozen.pinned.Has(int(row)) {
-				g.pinned.Add(position)
-				pinned[row] = location{g.id, uint32(position)}
+		g.bornMs, g.sinceMs, l.files[1+n] = state.CommittedAt.UnixMilli(), state.CommittedAt.UnixMilli(), g.id
+	}
+	for row := range frozen.pinned.Snapshot().All() {
+		if at := l.place(row); at != nowhere {
+			s.segments[at.segment].pinned.Add(int(at.row))
+		}
+	}
+	for row := range frozen.dropped.Snapshot().Without(seal.fate.dropped) { // Replaced while the commit ran.
+		if at := l.place(row); at != nowhere {
+			s.segments[at.segment].drop(int(at.row))
+		}
+	}
+	if frozen.pinned.Len() > 0 {
+		for lsn, at := range s.handovers {
+			if at.segment == frozen.id {
+				s.handovers[lsn] = l.place(int(at.row))
 			}
-			if frozen.dropped.Has(int(row)) { // Replaced while the commit ran.
-				g.drop(position)
-			} else if int(row) < len(frozen.entries) {
-				places[row] = location{g.id, uint32(position)}
-			}
 		}
 	}
-	// In order of arrival, which for new keys is that of the index's pages.
-	for row, at := range places {
-		if at == nowhere {
-			continue
-		}
-		// A pinned row, or one of a history, outlives its place in the index.
-		if e := s.index.entry(frozen.entries[row]); e.segment == frozen.id && e.row == uint32(row) {
-			e.segment, e.row = at.segment, at.row
-		}
-	}
-	for lsn, at := range s.handovers {
-		if len(pinned) == 0 {
-			break
-		}
-		if at.segment == frozen.id {
-			s.handovers[lsn] = pinned[at.row]
-		}
-	}
+	s.landing = l
+	s.repoint(repointRows)
 	if s.copies {
 		s.dropCopied()
 	}

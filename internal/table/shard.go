@@ -59,6 +59,7 @@ type Shard struct {
 	files    []*segment
 	hot      *segment
 	frozen   *segment // Hot rows that are being committed, or nil.
+	landing  *landing // Nil once the index has caught up with the last commit.
 
 	index   index
 	turn    turn
@@ -164,6 +165,9 @@ func (s *Shard) newFile(file lake.File, committed fate) *segment {
 
 // locate returns where a row is now, which is nowhere if a compaction has left it out.
 func (s *Shard) locate(at location) location {
+	if s.landing != nil && at.segment == s.landing.id {
+		at = s.landing.place(int(at.row))
+	}
 	g := s.segments[at.segment]
 	for ; g != nil && g.shift != nil; g = g.heir {
 		if !g.shift.stays(at.row) {
@@ -184,7 +188,7 @@ func (s *Shard) locate(at location) location {
 // discard drops a row, wherever it is now.
 func (s *Shard) discard(at location) {
 	g := s.segments[at.segment]
-	if g.to == nil && g.shift == nil {
+	if g != nil && g.to == nil && g.shift == nil {
 		g.drop(int(at.row))
 	} else if at = s.locate(at); at != nowhere {
 		s.segments[at.segment].drop(int(at.row))
