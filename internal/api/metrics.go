@@ -39,6 +39,10 @@ var (
 	pipelineWait  = metric{prometheus.NewDesc("tarn_pipeline_wait_seconds", "How long the pipeline has waited for its brokers or a topic.", []string{"pipeline"}, nil), prometheus.GaugeValue}
 	pipelineError = metric{prometheus.NewDesc("tarn_pipeline_failed", "1 if the pipeline no longer looks for topics.", []string{"pipeline"}, nil), prometheus.GaugeValue}
 
+	reloadRefused = newMetric("tarn_reload_refused", "1 if the last reload was refused, so that the old pipelines run on.")
+	reloadWait    = newMetric("tarn_reload_wait_seconds", "How long a reload has waited for pipelines to commit.")
+	restartNeeded = newMetric("tarn_restart_needed", "1 if the last reload found changes that only a restart applies.")
+
 	tableState     = tableMetric("tarn_table_state", "1 for the table's state, and 0 for the others.", "state")
 	tableRows      = tableMetric("tarn_table_rows", "Live rows that a query sees.")
 	tableHotRows   = tableMetric("tarn_table_hot_rows", "Rows that are not yet committed.")
@@ -87,6 +91,9 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 	if members := c.prober.members; members != nil {
 		sampler{out: out}.roster(members.Roster())
 	}
+	if err == nil {
+		sampler{out: out}.reload(status.Reloads, now)
+	}
 	for _, p := range status.Pipelines {
 		s := sampler{out, []string{p.Name}}
 		s.send(pipelineWait, longestWait(p.Waits, now))
@@ -122,6 +129,17 @@ func (s sampler) send(m metric, value float64, labels ...string) {
 		sample = prometheus.NewInvalidMetric(m.desc, err)
 	}
 	s.out <- sample
+}
+
+// reload takes the reloads of this node alone, which are one or none.
+func (s sampler) reload(reloads []ingest.ReloadStatus, now time.Time) {
+	var last ingest.ReloadStatus
+	if len(reloads) > 0 {
+		last = reloads[0]
+	}
+	s.send(reloadRefused, oneIf(last.State == ingest.ReloadRefused))
+	s.send(reloadWait, oneIf(last.State == ingest.ReloadApplying)*age(last.Time, now))
+	s.send(restartNeeded, oneIf(len(last.NeedsRestart) > 0))
 }
 
 func (s sampler) stored(t *ingest.TableStatus, now time.Time) {

@@ -39,7 +39,7 @@ func queryDoc(takes any, parameters ...string) routeDoc {
 func streamDoc(takes any, parameters ...string) routeDoc {
 	return routeDoc{
 		tag: "Queries", summary: "Run a query, and send its rows as they are computed",
-		takes: takes, parameters: append(parameters, "format", "Database:"), fails: []any{codedError{}},
+		takes: takes, parameters: append(parameters, "format", "Database:"), fails: []any{streamRefusal{}},
 		media:  []string{streamTypes["jsonl"], streamTypes["csv"], streamTypes["arrow"]},
 		answer: "The rows. If the query fails after the first, the body is cut off, unless the request had TE: trailers.",
 	}

@@ -48,13 +48,15 @@ type site struct {
 	dataDir, configPath string
 	// log is the standard error of the nodes that start has run.
 	log transcript
+	// hangups is their SIGHUP.
+	hangups chan os.Signal
 }
 
 // newSite takes the settings of the site's pipeline, as the inside of a YAML flow mapping.
 func newSite(t *testing.T, pipeline string) *site {
 	t.Parallel()
 	dir := t.TempDir()
-	s := &site{t: t, dataDir: filepath.Join(dir, "data"), configPath: filepath.Join(dir, "tarn.yaml")}
+	s := &site{t: t, dataDir: filepath.Join(dir, "data"), configPath: filepath.Join(dir, "tarn.yaml"), hangups: make(chan os.Signal, 1)}
 	var err error
 	s.broker, err = sandbox.NewBroker()
 	s.must(err)
@@ -222,7 +224,7 @@ func awaitSuccess(t *testing.T, check func() error) {
 // start runs a node until the returned function stops it as SIGTERM does, and requires exit status 0.
 func (s *site) start(flags ...string) (stop func()) {
 	s.t.Helper()
-	stop = runInBackground(s.t, io.Discard, &s.log, append([]string{"run", "-c", s.configPath}, flags...)...)
+	stop = runUnder(cli.WithHangups(context.Background(), s.hangups), s.t, io.Discard, &s.log, append([]string{"run", "-c", s.configPath}, flags...)...)
 	s.await(func() error {
 		_, err := os.Stat(filepath.Join(s.dataDir, "node.json"))
 		return err
@@ -231,7 +233,11 @@ func (s *site) start(flags ...string) (stop func()) {
 }
 
 func runInBackground(t *testing.T, stdout io.Writer, stderr *transcript, args ...string) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
+	return runUnder(context.Background(), t, stdout, stderr, args...)
+}
+
+func runUnder(ctx context.Context, t *testing.T, stdout io.Writer, stderr *transcript, args ...string) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
 	status := make(chan int, 1)
 	go func() { status <- cli.Main(ctx, args, strings.NewReader(""), stdout, stderr) }()
 	stop = sync.OnceFunc(func() {

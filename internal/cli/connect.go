@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -70,21 +71,25 @@ func (g *globals) find(cmd *cobra.Command) (_ *api.Client, cfg config.Config, er
 	return client, cfg, nil
 }
 
-// locate returns the URL of the node that runs in the data directory, or "". The node's secrets
-// are seldom in the shell of whoever asks it, so unset variables matter only if none runs.
+// locate returns the URL of the node that runs in the data directory, or "". The node's secrets are seldom in the shell of whoever
+// asks it, so unset variables matter only if none runs. Nor does a file that a reload has refused keep anyone from looking at the node.
 func (g *globals) locate(cmd *cobra.Command) (string, config.Config, error) {
 	cfg, loadErr := g.load(cmd)
-	if errors.Is(loadErr, config.ErrUnset) {
+	if loadErr != nil {
+		_, fileErr := config.Load(g.configPath)
+		unset, onlyLooks := errors.Is(loadErr, config.ErrUnset), slices.Contains([]string{"status", "tables", "sql"}, cmd.Name())
 		if cfg.DataDir = g.dataDir; cfg.DataDir == "" {
 			cfg.DataDir = config.DataDirOf(g.configPath)
 		}
-	}
-	if loadErr != nil && (cfg.DataDir == "" || !errors.Is(loadErr, config.ErrUnset)) {
-		return "", cfg, loadErr
+		if cfg.DataDir == "" || !unset && (fileErr == nil || !onlyLooks) {
+			return "", cfg, loadErr
+		}
 	}
 	url, err := node.Find(cmd.Context(), cfg.DataDir)
 	if url == "" && err == nil {
 		err = loadErr
+	} else if url != "" && loadErr != nil && !errors.Is(loadErr, config.ErrUnset) {
+		cmd.PrintErrln(plainLine(fmt.Sprintf("Asking the node in %s, although the configuration cannot be read: %v", cfg.DataDir, loadErr)))
 	}
 	return url, cfg, err
 }

@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"context"
 	"log/slog"
+	"os"
 	"testing"
 
 	"github.com/tarnstream/tarn/internal/config"
+	"github.com/tarnstream/tarn/internal/node"
 )
 
 // StartNodes runs the demo's cluster until the test ends. It returns the nodes' URLs, and what stops or starts one.
@@ -40,4 +43,36 @@ func StartMember(t *testing.T, cfg config.Config, log *slog.Logger) {
 			t.Error(err)
 		}
 	})
+}
+
+// WithHangups has a command take what is sent on a channel for SIGHUP.
+func WithHangups(ctx context.Context, hangups <-chan os.Signal) context.Context {
+	return context.WithValue(ctx, hangupSource{}, func() <-chan os.Signal { return hangups })
+}
+
+// StartReloading is StartMember, and returns the node's URL and what reloads it.
+func StartReloading(t *testing.T, cfg config.Config, log *slog.Logger) (url string, reload func(config.Pipelines)) {
+	started, ended := make(chan *node.Node), make(chan error, 1)
+	go func() {
+		defer close(started)
+		ended <- withPorts(t.Context(), cfg, log, nil, func(n *node.Node, at addresses) error {
+			url = at.url
+			started <- n
+			return n.Run(t.Context())
+		})
+	}()
+	n := <-started
+	if n == nil {
+		t.Fatal(<-ended)
+	}
+	t.Cleanup(func() {
+		if err := <-ended; err != nil {
+			t.Error(err)
+		}
+	})
+	return url, func(pipelines config.Pipelines) {
+		next := cfg
+		next.Pipelines = pipelines
+		n.Reload(t.Context(), func() (config.Config, error) { return next, nil }, log)
+	}
 }

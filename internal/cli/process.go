@@ -34,6 +34,11 @@ func Process() int {
 		_, _ = fmt.Fprintln(os.Stderr, "tarn: stopped at once; what was not committed will be read again")
 		os.Exit(exitFailed)
 	}()
+	ctx = context.WithValue(ctx, hangupSource{}, func() <-chan os.Signal {
+		hangups := make(chan os.Signal, 1)
+		signal.Notify(hangups, syscall.SIGHUP) // For good, so that one during the last commits does not end them.
+		return hangups
+	})
 	return Main(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
 }
 

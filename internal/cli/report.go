@@ -99,6 +99,7 @@ func printStatus(w io.Writer, status fanout.Status, now time.Time) error {
 	var r report
 	r.row("TABLE", "PIPELINE", "STATE", "ROWS", "HOT ROWS", "LAG", "DELAY", "DEAD LETTERS", "LAST COMMIT")
 	var letters int64
+	r.reloadStatus(status.Reloads, now)
 	for _, p := range status.Pipelines {
 		r.noteWaits("Pipeline "+p.Name, p.Waits, now)
 		if p.Error != "" {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -29,7 +30,8 @@ func newRunCommand(g *globals) *cobra.Command {
 		Use:   "run",
 		Short: "Ingest topics into tables, forward them, and serve queries",
 		Long: `Ingest topics into tables, forward them, and serve queries, until SIGTERM or Ctrl-C commits and stops.
-Pipelines come from the configuration file, or --topic makes one named "main", or --files one named after its table.`,
+Pipelines come from the configuration file, or --topic makes one named "main", or --files one named after its table.
+SIGHUP reads the file again, and starts, restarts and stops the pipelines that have changed.`,
 		Example: `  tarn run -c tarn.yaml
   tarn run --brokers localhost:9092 --registry http://localhost:8081 --topic 'shop.public.*'
   tarn run --files 'orders/*.csv' --once
@@ -41,6 +43,7 @@ Pipelines come from the configuration file, or --topic makes one named "main", o
 			return cobra.NoArgs(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
+			hangups := takeHangups(cmd.Context())
 			cfg, err := g.load(cmd)
 			if err != nil {
 				return err
@@ -65,9 +68,9 @@ Pipelines come from the configuration file, or --topic makes one named "main", o
 				}
 			}
 			if f.once {
-				return runOnce(cmd, cfg, given, &f.timeout)
+				return runOnce(cmd, cfg, given, &f.timeout, hangups)
 			}
-			return serve(cmd, cfg, given)
+			return serve(cmd, cfg, given, hangups, f.reloader(cmd, g, given.Files))
 		},
 	}
 	flags := cmd.Flags()
@@ -127,13 +130,15 @@ func mainPipeline(topics []string, start string) (ingest.Settings, error) {
 }
 
 // serve ingests and answers queries until the command's context ends.
-func serve(cmd *cobra.Command, cfg config.Config, given node.Flags) error {
+func serve(cmd *cobra.Command, cfg config.Config, given node.Flags, hangups <-chan os.Signal, load func() (config.Config, error)) error {
 	log := cfg.Log.Logger(cmd.ErrOrStderr())
 	return withNode(cmd.Context(), cfg, log, func(n *node.Node) error {
 		if err := n.Remember(given); err != nil {
 			return err
 		}
-		if err := n.Run(cmd.Context()); err != nil {
+		stopReloads := onHangup(cmd.Context(), hangups, func(ctx context.Context) { n.Reload(ctx, load, log) })
+		err := n.Run(cmd.Context())
+		if stopReloads(); err != nil {
 			return err
 		}
 		log.Info("stopped")
@@ -142,12 +147,13 @@ func serve(cmd *cobra.Command, cfg config.Config, given node.Flags) error {
 }
 
 // runOnce ingests to the end as of now, and prints what became of it.
-func runOnce(cmd *cobra.Command, cfg config.Config, given node.Flags, timeout *timeoutFlag) error {
+func runOnce(cmd *cobra.Command, cfg config.Config, given node.Flags, timeout *timeoutFlag, hangups <-chan os.Signal) error {
 	began := time.Now()
 	ctx, cancel := timeout.bound(cmd.Context())
 	defer cancel()
 	bar := &progressBar{out: cmd.ErrOrStderr()}
 	log := cfg.Log.Logger(bar)
+	defer onHangup(ctx, hangups, func(context.Context) { log.Warn("a run with --once does not reload; it goes on as it began") })()
 	cfg, err := node.Alone(ctx, withOwnForwarding(cfg, log), log)
 	if err != nil {
 		return err

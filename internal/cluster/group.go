@@ -94,6 +94,7 @@ func New(o Options) (*Group, error) {
 		self:   identity{Name: g.name, Process: rand.Text(), Version: o.Version, Digest: o.Digest, Reads: slices.Clone(o.Reads)},
 		health: newHealth(g.log, "this node is out of touch with its cluster, and keeps trying", "this node is in touch with its cluster again"),
 	}
+	g.session.digest.Store(&o.Digest)
 	g.view.Store(newView(assignment{}, g.session.self))
 	return g, nil
 }
@@ -169,6 +170,12 @@ func (g *Group) publish(a assignment) {
 			g.log.Warn(problem)
 		}
 	}
+}
+
+// SetDigest tells the others that this node's pipelines have changed. That takes a rebalance, which moves no unit by itself.
+func (g *Group) SetDigest(digest string) {
+	g.session.digest.Store(&digest)
+	g.holds.signal()
 }
 
 // Self returns this node's name.

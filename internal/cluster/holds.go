@@ -97,6 +97,10 @@ func (h *holds) touch(unit string, u *hold) {
 	if u.waiters == 0 && u.end == nil {
 		delete(h.units, unit)
 	}
+	h.signal()
+}
+
+func (h *holds) signal() {
 	select {
 	case h.changed <- struct{}{}:
 	default:

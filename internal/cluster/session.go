@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -42,6 +43,8 @@ type session struct {
 	health  *health
 	log     *slog.Logger
 	publish func(assignment)
+	// digest is what self is to have from the next join. Any goroutine may set it.
+	digest atomic.Pointer[string]
 
 	memberID   string
 	generation int32 // Kafka's.
@@ -82,7 +85,7 @@ func (s *session) run(ctx context.Context) {
 // join takes part in one rebalance, and acts on its outcome.
 func (s *session) join(ctx context.Context) error {
 	s.attempts++
-	s.sent = s.holds.declare()
+	s.sent, s.self.Digest = s.holds.declare(), *s.digest.Load()
 	req := kmsg.NewPtrJoinGroupRequest()
 	req.Group, req.MemberID, req.InstanceID, req.ProtocolType = s.group, s.memberID, &s.self.Name, protocol
 	// No member has work to finish before it rejoins, so a rebalance waits no longer for one than its session lasts.
@@ -225,7 +228,7 @@ func (s *session) stay(ctx context.Context) error {
 			settled = time.After(min(settleTime, maxSettleTime-time.Since(firstChange)))
 		case <-settled:
 			firstChange = time.Time{}
-			if successor || s.holds.differ(s.sent, s.seat()) {
+			if successor || s.holds.differ(s.sent, s.seat()) || s.self.Digest != *s.digest.Load() {
 				return nil
 			}
 		case now := <-beats.C:

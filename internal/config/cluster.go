@@ -39,6 +39,7 @@ func (c Config) checkCluster() error {
 	switch {
 	case !c.Cluster.On():
 		return nil
+	case c.SharedDir != "":
 	case c.Catalog.InDataDir():
 		return errors.New("a cluster cannot use SQLite, since each node would have a catalog of its own in its data directory; " +
 			"set catalog.uri to a PostgreSQL database, or catalog.type to rest or glue, and catalog.warehouse to a store that every node reaches")

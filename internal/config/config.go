@@ -5,6 +5,7 @@
 package config
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -12,8 +13,11 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/tarnstream/tarn/internal/access"
 	"github.com/tarnstream/tarn/internal/ingest"
@@ -90,10 +94,17 @@ func Check(data []byte, lookupEnv func(string) (string, bool)) error {
 	return cfg.CheckRunnable()
 }
 
+var dataDirLine = regexp.MustCompile(`(?m)^data_dir:.*`)
+
 // DataDirOf reads only the data directory of a file, and returns "" if even that fails.
 func DataDirOf(path string) string {
 	data, _ := readFile(path) // A file that cannot be read has no document.
-	root, _ := parseYAML(data)
+	root, err := parseYAML(data)
+	if err != nil { // That line may be sound.
+		if root, _ = parseYAML(dataDirLine.Find(data)); !bytes.Contains(data, []byte("data_dir")) {
+			root = &yaml.Node{Kind: yaml.MappingNode}
+		}
+	}
 	if root == nil {
 		return ""
 	}

@@ -39,6 +39,20 @@ func NewOffice(c lake.Catalog, indexes *table.IndexPool, name string, keeper *co
 	return &Office{catalog: c, indexes: indexes, name: name, keeper: keeper, log: log, turn: make(chan struct{}, 1)}
 }
 
+// Release frees the table's key index once no delivery is under way. A later one builds it again.
+func (o *Office) Release(ctx context.Context) {
+	select {
+	case o.turn <- struct{}{}:
+		defer func() { <-o.turn }()
+	case <-ctx.Done():
+		return
+	}
+	if o.shard != nil {
+		o.shard.Close()
+		o.shard = nil
+	}
+}
+
 // Deliver brings the letters of a table, or of one of its shards, in line with its ledger: it adds the
 // outbox, and takes back what a rollback has undone. It may be repeated.
 // from is the table at that ledger, and the error is commit.ErrChanged if it has moved on.

@@ -127,7 +127,7 @@ func (c *Cluster) Spools(name string) (ingest.Spools, error) {
 		return ingest.Spools{}, err
 	}
 	merged := ingest.MergeSpools(all)
-	for _, f := range c.local.Forwardings {
+	for _, f := range c.local.Forwarded() {
 		wanted := f.SpoolDir != "" && (scope{Names: []string{name}}.has(f.Name+ingest.ForwardSuffix, f.Name) || name == "")
 		if wanted && !slices.ContainsFunc(merged.Spools, func(s ingest.Spool) bool { return s.Pipeline == f.Name }) {
 			cause := errors.Join(fmt.Errorf("its spool is on node %s, which is not running or does not answer", f.Node), err)

@@ -22,6 +22,8 @@ const discoveryInterval = 2 * time.Second
 type pipelineRun struct {
 	Settings
 	in     *Ingester
+	plan   *Plan
+	job    job
 	source Source
 	pulled *pull.Source // The same source, if it has cursors.
 	waits  *pipeline.Waits
@@ -36,6 +38,7 @@ type pipelineRun struct {
 	topics  map[string][]*tableRun // By shard.
 	missing []Wait                 // For the names and globs that match nothing.
 	ready   bool
+	legacy  legacy
 	// listedAt is a time at which the source had no other topics.
 	listedAt time.Time
 	err      error
@@ -104,7 +107,7 @@ func (p *pipelineRun) visit(ctx context.Context) (_ context.Context, leave func(
 		return nil, nil, requestErrorf(ErrNotRunning, "pipeline %s has stopped", p.Name)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(open, func() { cancel(errors.New("the node is stopping")) })
+	stop := context.AfterFunc(open, func() { cancel(errors.New("its pipeline is stopping, for a reload or with the node")) })
 	p.visitors.Add(1)
 	return ctx, func() { stop(); cancel(nil); p.visitors.Done() }, nil
 }
@@ -160,7 +163,13 @@ func (p *pipelineRun) follow(ctx context.Context, topics []source.Topic, start s
 	defer p.mu.Unlock()
 	for _, topic := range topics {
 		matched, byName := p.Source.Subscription().Match(topic.Name)
-		if matched && p.topics[topic.Name] == nil {
+		switch shards := p.topics[topic.Name]; {
+		case shards != nil && p.in.forgive(shards[0]):
+			p.startTable(ctx, topic, shards[0].start, byName)
+		case shards != nil || !matched:
+		case p.legacy.isNew != nil && p.legacy.isNew(topic.Name):
+			p.startTable(ctx, topic, source.Start{}, byName)
+		default:
 			p.startTable(ctx, topic, start, byName)
 		}
 		for _, t := range p.topics[topic.Name] {
@@ -173,11 +182,15 @@ func (p *pipelineRun) follow(ctx context.Context, topics []source.Topic, start s
 // startTable must be called with mu held.
 func (p *pipelineRun) startTable(ctx context.Context, topic source.Topic, start source.Start, byName bool) {
 	settings := p.For(topic.Name).Table
-	shards := make([]*tableRun, settings.shards())
+	name, shards := settings.TableName(topic.Name), make([]*tableRun, settings.shards())
+	pausedAt, paused := p.legacy.paused[name]
+	delete(p.legacy.paused, name)
 	for i := range shards {
-		if shards[i] = newTableRun(p, settings.TableName(topic.Name), topic, start, byName, i); p.in.clustered() {
+		if shards[i] = newTableRun(p, name, topic, start, byName, i); p.in.clustered() {
 			shards[i].setState(Unheld, nil)
 		}
+		shards[i].paused.Store(paused)
+		shards[i].pauseChanged = pausedAt
 	}
 	p.topics[topic.Name] = shards
 	err := p.in.register(shards...)
@@ -215,6 +228,11 @@ func (p *pipelineRun) noteMissing(topics []source.Topic) (err error) {
 	}
 	p.missing = missing
 	return err
+}
+
+// Blind reports whether a pipeline has failed, and no longer looks for topics.
+func (in *Ingester) Blind(name string) bool {
+	return slices.ContainsFunc(in.pipelines(), func(p *pipelineRun) bool { return p.Name == name && p.status().Error != "" })
 }
 
 func (p *pipelineRun) status() PipelineStatus {

@@ -22,6 +22,6 @@ func (in *Ingester) Reserved(name string) bool {
 }
 
 func (in *Ingester) holdsLetters(name string) bool {
-	return slices.ContainsFunc(in.pipelines, func(p *pipelineRun) bool { return strings.EqualFold(name, p.errorsTable()) }) ||
-		slices.ContainsFunc(in.forwards, func(f *forwardRun) bool { return strings.EqualFold(name, f.errorsTable()) })
+	return slices.ContainsFunc(in.pipelines(), func(p *pipelineRun) bool { return strings.EqualFold(name, p.errorsTable()) }) ||
+		slices.ContainsFunc(in.forwards(), func(f *forwardRun) bool { return strings.EqualFold(name, f.errorsTable()) })
 }

@@ -36,6 +36,7 @@ type Forwarding struct {
 type forwardRun struct {
 	Forwarding
 	in        *Ingester
+	job       job
 	retried   chan struct{}
 	replaying chan struct{} // Held for one replay, and to open or close the plan.
 	closed    bool          // The forwarder has ended, and only its status is of use. replaying guards it.
@@ -200,7 +201,7 @@ func (f *forwardRun) status() forward.Status {
 
 // forwardsCalled returns the groups among names, or all if there are no names.
 func (in *Ingester) forwardsCalled(names []string) []*forwardRun {
-	return slices.DeleteFunc(slices.Clone(in.forwards), func(f *forwardRun) bool {
+	return slices.DeleteFunc(slices.Clone(in.forwards()), func(f *forwardRun) bool {
 		return len(names) > 0 && !slices.ContainsFunc(names, f.isCalled)
 	})
 }

@@ -46,14 +46,17 @@ func ListSpools(all []Forwarding, name string) (Spools, error) {
 
 // Spools is ListSpools of the ingester's own pipelines, without the spools that are on other nodes.
 func (in *Ingester) Spools(name string) (Spools, error) {
-	listed, err := ListSpools(in.Forwardings, name)
+	listed, err := ListSpools(in.Forwarded(), name)
 	listed.Spools = slices.DeleteFunc(listed.Spools, func(s Spool) bool {
-		return slices.ContainsFunc(in.forwards, func(f *forwardRun) bool { return f.Name == s.Pipeline && !f.spoolsHere() })
+		return slices.ContainsFunc(in.forwards(), func(f *forwardRun) bool { return f.Name == s.Pipeline && !f.spoolsHere() })
 	})
 	return listed, err
 }
 
 func (f *forwardRun) spoolsHere() bool { return f.in.Node == "" || f.Node == "" || f.Node == f.in.Node }
+
+// HasSpooled reports whether a spool on this machine holds events.
+func (f Forwarding) HasSpooled() bool { return f.SpoolDir != "" && f.listSpool().status().Files > 0 }
 
 func (f Forwarding) listSpool() Spool {
 	listed := Spool{Pipeline: f.Name, Dir: f.SpoolDir, Files: []SpoolFile{}}

@@ -204,7 +204,7 @@ func (in *Ingester) lettersFresh(name string) (at time.Time, ok bool) {
 		return at, false
 	}
 	at = time.Now()
-	for _, p := range in.pipelines {
+	for _, p := range in.pipelines() {
 		if strings.EqualFold(name, p.errorsTable()) {
 			p.mu.Lock()
 			at = earlier(at, p.listedAt)

@@ -65,7 +65,7 @@ type Deps struct {
 	QueryTime time.Duration
 	// Indexes must leave some of that for the rows. Without it they have no limit, and do not count.
 	Indexes *table.IndexPool
-	// Forwardings run beside the tables.
+	// Forwardings run beside the tables at first. Forwarded has those that do now.
 	Forwardings []Forwarding
 	// Hold is nil outside a cluster. It returns once this node owns a unit, which no other than onlyNode may if that is set.
 	// held ends when the node must give the unit up, and release says that it has. The cause cluster.ErrLost rules out a last commit.
@@ -80,14 +80,15 @@ type Deps struct {
 // Ingester runs pipelines. Without any, it serves the tables as committed.
 type Ingester struct {
 	Deps
-	pipelines []*pipelineRun
-	forwards  []*forwardRun
-	budget    *budget
-	crew      *compact.Crew
-	stored    storedTables
-	past      pastViews
+	lineup  atomic.Pointer[lineup] // Is replaced with mu held, so that it agrees with tables.
+	changes chan change
+	budget  *budget
+	crew    *compact.Crew
+	stored  storedTables
+	past    pastViews
 
 	started, holding atomic.Bool
+	lastReload       atomic.Pointer[ReloadStatus]
 
 	mu      sync.Mutex
 	tables  []*tableRun
@@ -98,20 +99,26 @@ type Ingester struct {
 func New(pipelines []Settings, deps Deps) *Ingester {
 	in := &Ingester{
 		Deps: deps, budget: newBudget(deps.MemoryBytes, deps.Indexes), crew: compact.NewCrew(deps.QueryTime),
-		stored: storedTables{lake: deps.Lake}, offices: map[string]*deadletter.Office{},
+		stored: storedTables{lake: deps.Lake}, offices: map[string]*deadletter.Office{}, changes: make(chan change),
 	}
 	in.crew.Clustered = deps.Hold != nil
-	for _, s := range pipelines {
-		in.pipelines = append(in.pipelines, &pipelineRun{
-			Settings: s, in: in, waits: pipeline.NewWaits(deps.Log.With("pipeline", s.Name)),
+	in.lineup.Store(in.newLineup(Plan{pipelines, deps.Forwardings, deps.Dial, deps.OpenStream, deps.ReadAheadBytes}))
+	return in
+}
+
+func (in *Ingester) newLineup(plan Plan) *lineup {
+	l := &lineup{left: make(chan struct{})}
+	for _, s := range plan.Pipelines {
+		l.pipelines = append(l.pipelines, &pipelineRun{
+			Settings: s, in: in, plan: &plan, waits: pipeline.NewWaits(in.Log.With("pipeline", s.Name)),
 			topics: map[string][]*tableRun{}, surveyed: make(chan struct{}),
-			hurry: make(chan struct{}, 1), blind: make(chan struct{}),
+			hurry: make(chan struct{}, 1), blind: make(chan struct{}), legacy: legacy{paused: map[string]time.Time{}},
 		})
 	}
-	for _, f := range deps.Forwardings {
-		in.forwards = append(in.forwards, newForwardRun(in, f))
+	for _, f := range plan.Forwardings {
+		l.forwards = append(l.forwards, newForwardRun(in, f))
 	}
-	return in
+	return l
 }
 
 // Run ingests until ctx ends, and then commits. A table that fails on the way
@@ -139,37 +146,47 @@ const (
 	modeHold
 )
 
-func (in *Ingester) run(ctx context.Context, m mode) error {
-	in.started.Store(true)
-	errs := make([]error, len(in.pipelines)+len(in.forwards))
-	var running sync.WaitGroup
-	for i, p := range in.pipelines {
-		running.Go(func() { errs[i] = p.run(ctx, m) })
-	}
-	for i, f := range in.forwards {
-		if m != modeHold {
-			running.Go(func() { errs[len(in.pipelines)+i] = f.run(ctx, m) })
-		}
-	}
-	running.Wait()
-	return errors.Join(errs...)
-}
-
 // register adds all the shards of a table, which has failed if another topic has its name.
 func (in *Ingester) register(shards ...*tableRun) error {
-	t := shards[0]
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	other := slices.IndexFunc(in.tables, func(other *tableRun) bool { return strings.EqualFold(other.name, t.name) })
-	in.tables = append(in.tables, shards...)
+	err, at := in.clash(shards[0]), len(in.tables)
+	// Whoever looks a name up takes the first run that has it.
+	if namesake := slices.IndexFunc(in.tables, shards[0].isNamesake); err == nil && namesake >= 0 {
+		at = namesake
+	}
+	for _, t := range shards {
+		t.clashed = err != nil
+	}
+	in.tables = slices.Insert(in.tables, at, shards...)
+	return err
+}
+
+func (t *tableRun) isNamesake(other *tableRun) bool { return strings.EqualFold(other.name, t.name) }
+
+// clash says why a run cannot have its name. It must be called with mu held.
+func (in *Ingester) clash(t *tableRun) error {
 	if in.holdsLetters(t.name) || t.replaces == nil && strings.HasSuffix(t.name, ReingestSuffix) {
 		return failure.Fatalf("tarn keeps this name for its own use; give topic %s another table.name", t.topic)
 	}
-	if other < 0 {
-		return nil
+	for _, other := range in.tables {
+		if t.isNamesake(other) && !other.clashed {
+			return failure.Fatalf("topic %s of pipeline %s would share this table with topic %s of pipeline %s; give one of them another table.name",
+				t.topic, t.pipeline.Name, other.topic, other.pipeline.Name)
+		}
 	}
-	return failure.Fatalf("topic %s of pipeline %s would share this table with topic %s of pipeline %s; give one of them another table.name",
-		t.topic, t.pipeline.Name, in.tables[other].topic, in.tables[other].pipeline.Name)
+	return nil
+}
+
+// forgive unregisters a table that failed for a name which a change of plan has freed. A pipeline that is starting again has first claim to it.
+func (in *Ingester) forgive(t *tableRun) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if !t.clashed || in.clash(t) != nil || slices.ContainsFunc(in.pipelines(), func(p *pipelineRun) bool { return !isClosed(p.surveyed) }) {
+		return false
+	}
+	in.tables = slices.DeleteFunc(in.tables, t.sameTable)
+	return true
 }
 
 func (in *Ingester) unregister(t *tableRun) {
@@ -236,11 +253,14 @@ func (in *Ingester) View(ctx context.Context, name string, shard int) (*table.Vi
 // Status describes the pipelines, and every table that is fed or is in the catalog.
 func (in *Ingester) Status(ctx context.Context) (Status, error) {
 	status := Status{Pipelines: []PipelineStatus{}, Tables: []TableStatus{}, Forwards: []forward.Status{}}
-	for _, f := range in.forwards {
+	for _, f := range in.forwards() {
 		status.Forwards = append(status.Forwards, f.status())
 	}
-	for _, p := range in.pipelines {
+	for _, p := range in.pipelines() {
 		status.Pipelines = append(status.Pipelines, p.status())
+	}
+	if reload := in.lastReload.Load(); reload != nil {
+		status.Reloads = []ReloadStatus{*reload}
 	}
 	status.Tables = append(status.Tables, in.fedStatuses(ctx)...)
 	// While the catalog is down, the status of the tables that wait for it matters most.

@@ -50,6 +50,23 @@ func (b *bell) ring() { b.take()() }
 // CatchUp returns once the named tables hold all that their sources did at the call, in the shards that are held here. Its error says
 // what is in the way, and comes at once if waiting cannot help. Names ignore case, and one that is no table is left to the caller.
 func (in *Ingester) CatchUp(ctx context.Context, names []string) error {
+	for {
+		before := in.lineup.Load()
+		err := in.catchUpAll(ctx, names)
+		if err == nil || !before.leaving.Load() {
+			return err
+		}
+		select { // A table that has stopped may be about to start again.
+		case <-before.left:
+		case <-ctx.Done():
+		}
+		if ctx.Err() != nil || in.lineup.Load() == before {
+			return err
+		}
+	}
+}
+
+func (in *Ingester) catchUpAll(ctx context.Context, names []string) error {
 	all, ctx := errgroup.WithContext(ctx)
 	relist := sync.OnceValue(func() error { return in.relist(ctx) })
 	for _, name := range names {
@@ -126,19 +143,20 @@ func (in *Ingester) feeders(name string) (shards []*tableRun) {
 
 // relist returns once every pipeline has looked for new topics, by a question put after the call.
 func (in *Ingester) relist(ctx context.Context) error {
-	listed := make([]<-chan struct{}, len(in.pipelines))
-	for i, p := range in.pipelines {
+	pipelines := in.pipelines()
+	listed := make([]<-chan struct{}, len(pipelines))
+	for i, p := range pipelines {
 		listed[i] = p.listed.next()
 		select {
 		case p.hurry <- struct{}{}:
 		default:
 		}
 	}
-	for i, p := range in.pipelines {
+	for i, p := range pipelines {
 		select {
 		case <-listed[i]:
 		case <-p.blind:
-			if why := p.status().Error; why != "" && len(in.pipelines) == 1 {
+			if why := p.status().Error; why != "" && len(pipelines) == 1 {
 				return errors.New(why)
 			}
 		case <-ctx.Done():

@@ -53,7 +53,7 @@ func (in *Ingester) ledgers(ctx context.Context, names []string) ([]ledgered, er
 
 // pipelineOf returns the pipeline that feeds a table, or nil.
 func (in *Ingester) pipelineOf(t ledgered) *pipelineRun {
-	for _, p := range in.pipelines {
+	for _, p := range in.pipelines() {
 		if matched, _ := p.Source.Subscription().Match(t.ledger.Topic); matched && p.Source.kind() == t.ledger.Source && p.For(t.ledger.Topic).Table.TableName(t.ledger.Topic) == t.name {
 			return p
 		}

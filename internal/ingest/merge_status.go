@@ -16,6 +16,7 @@ func MergeStatus(nodes []Status, changed time.Time) Status {
 	var all Status
 	for _, s := range nodes {
 		all.Pipelines, all.Tables, all.Forwards = append(all.Pipelines, s.Pipelines...), append(all.Tables, s.Tables...), append(all.Forwards, s.Forwards...)
+		all.Reloads = append(all.Reloads, s.Reloads...)
 	}
 	// A node that has yet to find a topic knows its table from the catalog alone.
 	fed := map[string]bool{}
@@ -27,6 +28,7 @@ func MergeStatus(nodes []Status, changed time.Time) Status {
 		Pipelines: mergeBy(all.Pipelines, func(p PipelineStatus) string { return p.Name }, mergePipeline),
 		Tables:    mergeBy(all.Tables, tableKey, func(same []TableStatus) TableStatus { return mergeNodes(same, changed) }),
 		Forwards:  mergeBy(all.Forwards, func(f forward.Status) string { return f.Pipeline }, mergeForward),
+		Reloads:   all.Reloads,
 	}
 	slices.SortStableFunc(merged.Tables, func(a, b TableStatus) int { return strings.Compare(a.Table, b.Table) })
 	return merged

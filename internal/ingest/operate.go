@@ -234,7 +234,7 @@ func (in *Ingester) Hold(ctx context.Context) (release func() error, _ error) {
 		cancel()
 		return <-result
 	}
-	for _, p := range in.pipelines {
+	for _, p := range in.pipelines() {
 		select {
 		case <-p.surveyed:
 			if p.status().Error == "" {

@@ -45,7 +45,8 @@ type Rehearsal struct {
 
 // Rehearse gives a topic of a pipeline its table's name. The Ingester must never run. It may lack a Lake.
 func (in *Ingester) Rehearse(pipelineName string, topic source.Topic) Rehearsal {
-	p := in.pipelines[slices.IndexFunc(in.pipelines, func(p *pipelineRun) bool { return p.Name == pipelineName })]
+	pipelines := in.pipelines()
+	p := pipelines[slices.IndexFunc(pipelines, func(p *pipelineRun) bool { return p.Name == pipelineName })]
 	_, byName := p.Source.Subscription().Match(topic.Name)
 	t := newTableRun(p, p.For(topic.Name).Table.TableName(topic.Name), topic, source.Start{}, byName, 0)
 	return Rehearsal{t, in.register(t)}

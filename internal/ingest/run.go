@@ -46,6 +46,7 @@ type tableRun struct {
 	moved      bell // Rings when its offsets or its state change.
 	asker      asker
 	unclaimed  bool // The shard has come to this node, which has yet to fence its last owner. The supervisor owns it.
+	clashed    bool // Its name was taken, so it never ran. The ingester's mu guards it.
 	overtaken  bool // Another of the table's shards may once have made this one replay. The supervisor owns it.
 
 	mu           sync.Mutex

@@ -54,7 +54,7 @@ func (in *Ingester) Shards(ctx context.Context, name string) (int, error) {
 	if shards := in.shardsOf(name); shards != nil {
 		return len(shards), nil
 	}
-	if in.holdsLetters(name) || !in.clustered() && !slices.ContainsFunc(in.pipelines, (*pipelineRun).hasShards) {
+	if in.holdsLetters(name) || !in.clustered() && !slices.ContainsFunc(in.pipelines(), (*pipelineRun).hasShards) {
 		return 1, nil
 	}
 	stored, err := in.stored.latest(ctx, name)

@@ -45,7 +45,7 @@ func (s SourceSettings) kind() string {
 
 func (p *pipelineRun) dial() (err error) {
 	if p.Source.Pulled == nil {
-		p.source, err = p.in.Dial()
+		p.source, err = p.plan.Dial()
 	} else if p.pulled, err = p.pull(pull.Table); err == nil {
 		p.source = pulledSource{p.pulled}
 	}
@@ -53,7 +53,7 @@ func (p *pipelineRun) dial() (err error) {
 }
 
 func (p *pipelineRun) pull(job string) (*pull.Source, error) {
-	return pull.New(p.in.OpenStream, pull.Role{Pipeline: p.Name, Job: job}, p.in.ReadAheadBytes, p.in.Log)
+	return pull.New(p.plan.OpenStream, pull.Role{Pipeline: p.Name, Job: job}, p.plan.ReadAheadBytes, p.in.Log)
 }
 
 // pulledSource is a source with cursors. It answers no question about offsets, since they are only tarn's own numbers.

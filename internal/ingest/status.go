@@ -38,6 +38,8 @@ type Status struct {
 	Pipelines []PipelineStatus `json:"pipelines"`
 	Tables    []TableStatus    `json:"tables"`
 	Forwards  []forward.Status `json:"forwards"`
+	// Reloads has the last reload of each node that has had one.
+	Reloads []ReloadStatus `json:"reloads,omitempty"`
 }
 
 // PipelineStatus is how a pipeline's search for topics is going.

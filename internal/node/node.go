@@ -22,7 +22,6 @@ import (
 	"github.com/tarnstream/tarn/internal/lake/catalog"
 	"github.com/tarnstream/tarn/internal/query"
 	"github.com/tarnstream/tarn/internal/registry"
-	"github.com/tarnstream/tarn/internal/source/kafka"
 	"github.com/tarnstream/tarn/internal/table"
 	"github.com/tarnstream/tarn/internal/transform"
 )
@@ -35,8 +34,9 @@ type Node struct {
 	// Cluster is nil unless the node is a member of one.
 	Cluster *fanout.Cluster
 
-	held  *lock
-	group *cluster.Group
+	held    *lock
+	group   *cluster.Group
+	applied applied
 	closers
 }
 
@@ -119,25 +119,21 @@ func (n *Node) open(ctx context.Context, cfg config.Config, tempDir string, log 
 	shares := Split(cfg)
 	transforms := transform.NewEngine(shares.Transform)
 	n.onClose(always(transforms.Close))
+	plan, usesHudi := planOf(cfg, log), slices.ContainsFunc(cfg.Pipelines.WithTables(), ingest.Settings.UsesHudi)
+	n.applied = applied{cfg, cfg.Pipelines.Versions(), !usesHudi && lake.HidesHudi()}
 	deps := ingest.Deps{
 		Transforms:     transforms,
-		Lake:           lake.All(slices.ContainsFunc(cfg.Pipelines.WithTables(), ingest.Settings.UsesHudi)),
+		Lake:           lake.All(usesHudi),
 		Hudi:           lake.Hudi,
 		MemoryBytes:    shares.Ingest,
 		Indexes:        table.NewIndexPool(filepath.Join(cfg.DataDir, "tmp"), shares.Indexes),
 		QueryTime:      time.Duration(cfg.Query.Timeout),
 		Log:            log,
-		Forwardings:    Forwardings(cfg, log),
 		ReadOnly:       n.held == nil,
-		OpenStream:     sources{cfg, log}.openStream,
-		ReadAheadBytes: shares.ReadAhead,
-		Dial: func() (ingest.Source, error) {
-			client, err := kafka.Dial(cfg.Kafka, shares.ReadAhead, log)
-			if err != nil {
-				return nil, err
-			}
-			return client, nil
-		},
+		Forwardings:    plan.Forwardings,
+		Dial:           plan.Dial,
+		OpenStream:     plan.OpenStream,
+		ReadAheadBytes: plan.ReadAheadBytes,
 	}
 	if n.group != nil {
 		deps.Hold, deps.Node = n.group.Hold, n.group.Self()
@@ -156,7 +152,7 @@ func (n *Node) open(ctx context.Context, cfg config.Config, tempDir string, log 
 			return err
 		}
 	}
-	n.Ingester = ingest.New(cfg.Pipelines.WithTables(), deps)
+	n.Ingester = ingest.New(plan.Pipelines, deps)
 	options := query.Options{
 		Settings:    cfg.Query,
 		Live:        live,

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tarnstream/tarn/internal/config"
 	"github.com/tarnstream/tarn/internal/forward"
+	"github.com/tarnstream/tarn/internal/ingest"
 	"github.com/tarnstream/tarn/internal/source/events"
 	"github.com/tarnstream/tarn/internal/source/files"
 	"github.com/tarnstream/tarn/internal/source/kafka"
@@ -21,6 +22,22 @@ import (
 type sources struct {
 	cfg config.Config
 	log *slog.Logger
+}
+
+// planOf returns the pipelines, and the means to open what they read and write.
+func planOf(cfg config.Config, log *slog.Logger) ingest.Plan {
+	readAheadBytes := Split(cfg).ReadAhead
+	return ingest.Plan{
+		Pipelines: cfg.Pipelines.WithTables(), Forwardings: Forwardings(cfg, log),
+		OpenStream: sources{cfg, log}.openStream, ReadAheadBytes: readAheadBytes,
+		Dial: func() (ingest.Source, error) {
+			client, err := kafka.Dial(cfg.Kafka, readAheadBytes, log)
+			if err != nil {
+				return nil, err
+			}
+			return client, nil
+		},
+	}
 }
 
 // openKind has a case for each kind in config.Source but Kafka.

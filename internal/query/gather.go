@@ -47,16 +47,29 @@ func (p *pinned) gather(ctx context.Context, sources []*source) error {
 		}
 	}
 	for _, s := range sources {
-		for i, sh := range s.shards {
-			if sh != nil {
-				continue
-			}
-			v, err := e.viewHere(ctx, shardKey{s.name, i})
-			if err != nil {
-				return fmt.Errorf("table %q: %w", s.shown, err)
-			}
-			s.shards[i] = &shard{index: i, view: v}
+		err := e.viewRest(ctx, s)
+		// A reload can change what counts as a shard, and views from before and after it would not add up to the table.
+		if count, countErr := e.tables.Shards(ctx, s.name); countErr == nil && count != len(s.shards) {
+			return &setback{cause: fmt.Errorf("the shards of table %q changed as the query began; try again", s.shown)}
 		}
+		if err != nil {
+			return fmt.Errorf("table %q: %w", s.shown, err)
+		}
+	}
+	return nil
+}
+
+// viewRest gives a source the shards that no other member has.
+func (e *Engine) viewRest(ctx context.Context, s *source) error {
+	for i, sh := range s.shards {
+		if sh != nil {
+			continue
+		}
+		v, err := e.viewHere(ctx, shardKey{s.name, i})
+		if err != nil {
+			return err
+		}
+		s.shards[i] = &shard{index: i, view: v}
 	}
 	return nil
 }

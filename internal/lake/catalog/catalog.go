@@ -32,11 +32,14 @@ type Lake struct {
 // All returns the tables of both formats. To look for Hudi's in an object store takes requests,
 // and the right to list the warehouse, so there it is done only if some are expected.
 func (l *Lake) All(expectHudi bool) lake.Catalog {
-	if l.Hudi == nil || !l.local && !expectHudi {
+	if l.Hudi == nil || l.HidesHudi() && !expectHudi {
 		return l.Lake
 	}
 	return lake.Both{Catalog: l.Lake, Copying: l.Hudi}
 }
+
+// HidesHudi reports whether All leaves Hudi tables out unless they are expected.
+func (l *Lake) HidesHudi() bool { return l.Hudi != nil && !l.local }
 
 // Close drops its connections.
 func (l *Lake) Close() error { return l.close() }

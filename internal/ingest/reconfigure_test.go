@@ -1,0 +1,164 @@
+package ingest_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/tarnstream/tarn/internal/ingest"
+	"github.com/tarnstream/tarn/internal/unit"
+)
+
+// reconfigure begins a change to these pipelines, and returns where its result will come.
+func (s *site) reconfigure(ctx context.Context, p *process, kept []string, pipelines ...ingest.Settings) <-chan error {
+	result := make(chan error, 1)
+	plan := ingest.Plan{Pipelines: pipelines, Dial: func() (ingest.Source, error) { return s.memoryLog, nil }}
+	go func() { result <- p.Reconfigure(ctx, plan, kept) }()
+	pass(0)
+	return result
+}
+
+func TestAChangeOfPlanWaitsOutTheCatalog(t *testing.T) {
+	for name, hot := range map[string]bool{"with hot rows": true, "with all committed": false} {
+		t.Run(name, func(t *testing.T) {
+			atSite(t, 1, func(s *site) {
+				var outage simOutages
+				s.settings.Table.Commit.Interval = unit.Duration(time.Hour)
+				s.sendNumbers(0, 5)
+				p := s.start(outage.hook)
+				if !hot {
+					_, err := p.Commit(s.t.Context(), nil)
+					s.must(err)
+				}
+				outage.catalog.Store(true)
+				ctx, giveUp := context.WithCancel(s.t.Context())
+				result := s.reconfigure(ctx, p, nil)
+				pass(time.Minute)
+				giveUp()
+				if err := <-result; !errors.Is(err, context.Canceled) {
+					s.t.Fatalf("got %v", err)
+				}
+
+				result = s.reconfigure(s.t.Context(), p, nil, s.settings)
+				s.sendNumbers(5, 10)
+				pass(5 * time.Minute)
+				s.expect(p.Ingester, "n", numbersBelow(10)...)
+				if len(result) > 0 {
+					s.t.Fatalf("it did not wait: %v", <-result)
+				}
+				outage.catalog.Store(false)
+				s.must(<-result)
+				s.expect(s.committed(), "n", numbersBelow(10)...)
+				s.sendNumbers(10, 15)
+				pass(time.Second)
+				s.must(p.stop())
+				s.expect(s.committed(), "n", numbersBelow(15)...)
+			})
+		})
+	}
+}
+
+// The catalog goes down between the commit that a change waits for and the pipeline's last.
+func TestAChangeOfPlanWhoseLastCommitFails(t *testing.T) {
+	for name, stops := range map[string]bool{"goes on": false, "meets a stop": true} {
+		t.Run(name, func(t *testing.T) {
+			atSite(t, 1, func(s *site) {
+				var outage simOutages
+				var onStep func()
+				s.sendNumbers(0, 5)
+				p := s.start(func(kind, name string) error {
+					err, step := outage.hook(kind, name), onStep
+					if onStep = nil; step != nil {
+						step()
+					}
+					return err
+				})
+				_, err := p.Commit(s.t.Context(), nil)
+				s.must(err)
+				pass(time.Second)
+				onStep = func() {
+					outage.catalog.Store(true)
+					s.sendNumbers(5, 10)
+					time.Sleep(time.Second)
+				}
+				result, caughtUp := s.reconfigure(s.t.Context(), p, nil, s.settings), make(chan error, 1)
+				pass(5 * time.Second)
+				if stops {
+					s.mentions(errors.Join(p.stop(), <-result).Error(), "read again", "canceled")
+					return
+				}
+				s.sendNumbers(10, 11)
+				go func() { caughtUp <- p.CatchUp(s.t.Context(), []string{topic}) }()
+				s.must(<-result)
+				outage.catalog.Store(false)
+				s.must(<-caughtUp)
+				s.expect(p.Ingester, "n", numbersBelow(11)...)
+				s.must(p.stop())
+			})
+		})
+	}
+}
+
+func TestATableKeepsItsNameThroughAChangeOfPlan(t *testing.T) {
+	atSite(t, 1, func(s *site) {
+		s.sendNumbers(0, 3)
+		p, rival, renamed := s.start(nil), s.settings, s.settings
+		rival.Name, renamed.Table.Name = "rival", "renamed"
+		expect := func(main, other ingest.State) {
+			t.Helper()
+			pass(10 * time.Second)
+			status, err := p.Status(s.t.Context())
+			s.must(err)
+			states := map[string]ingest.State{}
+			for _, table := range status.Tables {
+				states[table.Pipeline] = table.State
+			}
+			if states["main"] != main || states["rival"] != other || len(status.Tables) != 2 {
+				t.Fatalf("%+v", status.Tables)
+			}
+			s.expect(p.Ingester, "n", numbersBelow(3)...)
+		}
+		s.must(<-s.reconfigure(s.t.Context(), p, []string{"main"}, s.settings, rival))
+		expect(ingest.Running, ingest.Failed)
+		s.must(<-s.reconfigure(s.t.Context(), p, []string{"rival"}, s.settings, rival))
+		expect(ingest.Running, ingest.Failed)
+		s.must(<-s.reconfigure(s.t.Context(), p, []string{"rival"}, renamed, rival))
+		expect(ingest.Running, ingest.Running)
+	})
+}
+
+func TestAPauseGoesWithItsTable(t *testing.T) {
+	atSite(t, 1, func(s *site) {
+		s.sendNumbers(0, 3)
+		p, idle := s.start(nil), s.settings
+		idle.Name, idle.Source.Kafka.Topics = "idle", []string{"absent"}
+		_, err := p.Pause(s.t.Context(), nil)
+		s.must(err)
+		s.sendNumbers(3, 6)
+		s.settings.Name = "renamed"
+		s.must(<-s.reconfigure(s.t.Context(), p, nil, s.settings, idle))
+		pass(time.Minute)
+		s.expect(p.Ingester, "n", numbersBelow(3)...)
+
+		_, err = p.Resume(s.t.Context(), nil)
+		s.must(err)
+		s.must(<-s.reconfigure(s.t.Context(), p, nil, s.settings, idle))
+		s.sendNumbers(6, 9)
+		pass(time.Minute)
+		s.expect(p.Ingester, "n", numbersBelow(9)...)
+	})
+}
+
+func TestATopicThatAppearsDuringAChangeOfPlanIsReadWhole(t *testing.T) {
+	atSite(t, 1, func(s *site) {
+		s.must(s.settings.Source.Kafka.Start.UnmarshalText([]byte("latest")))
+		s.hide(true)
+		p := s.start(nil)
+		s.hide(false)
+		s.sendNumbers(0, 3)
+		s.must(<-s.reconfigure(s.t.Context(), p, nil, s.settings))
+		pass(time.Second)
+		s.expect(p.Ingester, "n", numbersBelow(3)...)
+	})
+}
