@@ -61,6 +61,7 @@ def node_outage(c: Console) -> None:
     expect(c.row("Members", "node3")).to_have_count(0)
     c.click("Start node3")
     expect(c.row("Members", "node3")).to_contain_text("up")
+    expect(c.table("Shards").locator("td:last-child .shard.ok")).to_have_count(3)
 
 
 def verify(c: Console) -> None:

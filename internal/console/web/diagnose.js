@@ -3,6 +3,7 @@
 /** @import {Forward, Roster, Status, Table, Wait} from "./types.js" */
 import { count, counted, duration } from "./format.js";
 import { forwardName } from "./history.js";
+import { isAdmin } from "./live.js";
 import { link } from "./routes.js";
 
 /** @typedef {"bad" | "warn" | "info"} Severity */
@@ -53,8 +54,17 @@ function ofWaits(waits, subject) {
 function ofState(flow, subject) {
   const subjects = [subject];
   if (flow.state === "failed") {
-    const advice = "It has kept all that came before the failure. Remove the cause, and then resume it.";
-    return [{ severity: "bad", title: `${subject.name} has stopped`, subjects, cause: flow.error, advice, resumable: true }];
+    const advice = `It has kept all that came before the failure. ${isAdmin() ? "Remove the cause, and then resume it." : "Ask an admin to look at it."}`;
+    return [
+      {
+        severity: "bad",
+        title: "table" in flow ? "A table has stopped" : "Forwarding has stopped",
+        subjects,
+        cause: flow.error,
+        advice,
+        resumable: true,
+      },
+    ];
   }
   if (flow.state === "paused") {
     const advice = "Nothing is read until an admin resumes it, or the node restarts.";
@@ -73,16 +83,16 @@ export function ofTable(t) {
   if (t.state === "offline" && t.error) {
     found.push({
       severity: "bad",
-      title: `${t.table} cannot be read`,
+      title: "A table cannot be read",
       subjects,
       cause: t.error,
       advice: "Restore its files or its catalog.",
     });
   }
   if (t.state === "running" && t.lag > 0 && t.delay_seconds > behindSeconds) {
-    const cause = `${counted(t.lag, "record")} to read, from ${duration(t.delay_seconds)} ago`;
+    const behind = subjects.map(({ name, href }) => ({ name: `${name} (${duration(t.delay_seconds)} behind)`, href }));
     const advice = "That is usual in a backfill. If the lag keeps growing, give the node more cores or the table more shards.";
-    found.push({ severity: "info", title: `${t.table} is catching up`, subjects, cause, advice });
+    found.push({ severity: "info", title: "Catching up", subjects: behind, advice });
   }
   if (t.upkeep.error) {
     const advice = "Ingest goes on, but small files gather and queries slow down. Remove the cause; the next round tries again.";
@@ -92,7 +102,7 @@ export function ofTable(t) {
     found.push({
       severity: "info",
       title: "Records are set aside as dead letters",
-      subjects: [{ name: `${t.table} (${count(t.outcomes.dead_lettered)})`, href: link("letters") }],
+      subjects: [{ name: `${t.table} (${count(t.outcomes.dead_lettered)})`, href: link(isAdmin() ? "letters" : "ledger") }],
       advice: "They could not be read, and are kept whole while the rest flows. An admin can see why, and replay them.",
     });
   }
@@ -150,23 +160,24 @@ export function ofCluster(roster) {
 }
 
 /**
- * Joins the findings of one title, so that an outage is told once, and puts the gravest first.
+ * Joins like findings, and puts the gravest first. The waits of one outage differ in their details, but it is told once.
  * @param {Finding[]} findings
  */
 export function merge(findings) {
   /** @type {Map<string, Finding>} */
-  const byTitle = new Map();
+  const byKind = new Map();
   for (const finding of findings) {
-    const first = byTitle.get(finding.title);
+    const kind = finding.since ? finding.title : `${finding.title} ${finding.cause}`;
+    const first = byKind.get(kind);
     if (!first) {
-      byTitle.set(finding.title, { ...finding });
+      byKind.set(kind, { ...finding });
       continue;
     }
     first.subjects = [...first.subjects, ...finding.subjects.filter((s) => !first.subjects.some(({ name }) => name === s.name))];
     if (first.since && finding.since && Date.parse(finding.since) < Date.parse(first.since)) first.since = finding.since;
   }
   const order = ["bad", "warn", "info"];
-  return [...byTitle.values()].sort((a, b) => order.indexOf(a.severity) - order.indexOf(b.severity));
+  return [...byKind.values()].sort((a, b) => order.indexOf(a.severity) - order.indexOf(b.severity));
 }
 
 /** @param {Status} status */
@@ -175,7 +186,7 @@ export function diagnose(status) {
     const subject = { name: p.name, href: link("tables") };
     const found = ofWaits(p.waits, subject);
     const advice = "Remove the cause, and restart the node.";
-    if (p.error) found.push({ severity: "bad", title: `Pipeline ${p.name} has stopped`, subjects: [subject], cause: p.error, advice });
+    if (p.error) found.push({ severity: "bad", title: "A pipeline has stopped", subjects: [subject], cause: p.error, advice });
     return found;
   });
   return merge([...ofPipelines, ...status.tables.flatMap(ofTable), ...status.forwards.flatMap(ofForward), ...ofCluster(status.cluster)]);
@@ -191,7 +202,7 @@ export const isFed = (t) => t.state !== "offline" && t.state !== "ignored";
  */
 export function verdict(status, findings) {
   const flows = [...status.tables.filter(isFed), ...status.forwards];
-  if (findings.some((f) => f.severity === "bad")) return { tone: "bad", title: "Something needs you" };
+  if (findings.some((f) => f.severity === "bad")) return { tone: "bad", title: "Something needs attention" };
   if (findings.some((f) => f.severity === "warn")) {
     const stuck = flows.length === 0 || flows.some((flow) => flow.state !== "running") || status.pipelines.some((p) => p.waits.length > 0);
     return { tone: "warn", title: stuck ? "Not everything is flowing" : "Flowing, with a warning" };

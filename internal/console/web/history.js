@@ -29,7 +29,9 @@ export function record(status) {
   /** @param {number} lag */
   const known = (lag) => (lag < 0 ? undefined : lag);
   for (const t of status.tables) {
-    if (t.state !== "loading") readings.set(t.table, { total: offsetsOf(t.outcomes), lag: known(t.lag), delay: t.delay_seconds });
+    // A topic that was refused a table's name is listed after the one that has it.
+    if (t.state !== "loading" && !readings.has(t.table))
+      readings.set(t.table, { total: offsetsOf(t.outcomes), lag: known(t.lag), delay: t.delay_seconds });
   }
   for (const f of status.forwards) readings.set(forwardName(f.pipeline), { total: f.sent, lag: known(f.lag), spool: f.spool?.size_bytes });
   const recent = samples.slice(-rateSamples);
@@ -52,12 +54,16 @@ export function recordSilence() {
  * Delay is the worst among the names, and the other measures are their sum.
  * @param {string[]} names Tables, or forwardNames.
  * @param {Measure} measure
+ * @param {number} [spanMs]
  * @returns {Point[]}
  */
-export function series(names, measure) {
-  return samples.map(({ time, readings }) => {
-    const values = names.flatMap((name) => readings.get(name)?.[measure] ?? []);
-    if (values.length === 0) return { time, value: undefined };
-    return { time, value: measure === "delay" ? Math.max(...values) : sum(values, Number) };
-  });
+export function series(names, measure, spanMs = keptMs) {
+  const from = (samples.at(-1)?.time ?? 0) - spanMs;
+  return samples
+    .filter(({ time }) => time >= from)
+    .map(({ time, readings }) => {
+      const values = names.flatMap((name) => readings.get(name)?.[measure] ?? []);
+      if (values.length === 0) return { time, value: undefined };
+      return { time, value: measure === "delay" ? Math.max(...values) : sum(values, Number) };
+    });
 }

@@ -320,6 +320,9 @@ func TestSnapshotsExpireByAgeAndUnusedFilesGoAtOnce(t *testing.T) {
 	if err != nil || table.State().Snapshots != 3 {
 		t.Fatalf("%v, or not three snapshots", err)
 	}
+	if newest := table.Snapshots(2); len(newest) != 2 || len(table.Snapshots(9)) != 3 || newest[0].Time.Sub(newest[1].Time) != time.Hour || now.Sub(newest[0].Time) >= 2*time.Hour {
+		t.Errorf("the newest snapshots are %+v at %s", newest, now)
+	}
 	change, err := prepare(t, table, simple, `{"id":9}`)
 	must(t, err)
 	must(t, table.Discard(t.Context(), []string{change.Add[0].Location}))

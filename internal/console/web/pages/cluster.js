@@ -47,7 +47,7 @@ function placement(roster, tables) {
     (t) =>
       t.shards
         ?.filter((s) => (s.node ?? "") === node)
-        .map((s) => h("span.shard", { class: toneOf(s.state) }, `${s.shard}`, s.state !== "running" && ` ${s.state}`)),
+        .map((s) => h("span.shard", { class: toneOf(s.state) }, `#${s.shard}`, s.state !== "running" && ` ${s.state}`)),
   ]);
   return grid("Shards", [["Table", (t) => h("a.name", { href: link("tables", t.table, "partitions") }, t.table)], ...byNode], tables);
 }

@@ -86,9 +86,10 @@ function letter(l, index) {
 /**
  * @param {Listing} found
  * @param {number} pending How many the tables count, and have yet to commit.
+ * @param {string[]} names The tables that have letters.
  */
-function letters({ groups, letters, matched }, pending) {
-  const commit = () => act(() => post("commit", { timeout: "1m" }).then(() => ""));
+function letters({ groups, letters, matched }, pending, names) {
+  const commit = () => act(() => post("commit", { names, timeout: "1m" }).then(() => ""));
   return [
     pending > 0 &&
       h(
@@ -108,12 +109,12 @@ function letters({ groups, letters, matched }, pending) {
 
 /** @param {Status} status */
 export function lettersPage(status) {
-  const tables = status.tables.filter((t) => !filter.table || t.table === filter.table);
+  const tables = status.tables.filter((t) => t.outcomes.dead_lettered > 0 && (!filter.table || t.table === filter.table));
   const open = sum(tables, (t) => t.outcomes.dead_lettered);
   const listed = (listing.value?.groups ?? []).filter((g) => g.status === "open");
-  const pending = open - sum(listed, (g) => (tables.some((t) => t.table === g.table) ? g.count : 0));
+  const pending = open - sum(listed, (g) => (status.tables.some((t) => t.table === g.table) ? g.count : 0));
   // Letters that the list lacks come with a commit, and those that it has too many were closed by someone else.
-  const awaited = pending > 0 ? tables.map((t) => t.outcomes.dead_lettered > 0 && t.last_commit) : pending < 0 && open;
+  const awaited = pending > 0 ? tables.map((t) => t.last_commit) : pending < 0 && open;
   listing.at(JSON.stringify([actions, awaited, Math.floor(Date.now() / staleMs)]));
   /** @typedef {Event & {target: HTMLSelectElement}} Choice */
   const names = [...status.tables.filter((t) => t.topic).map((t) => t.table), ...status.forwards.map((f) => forwardName(f.pipeline))];
@@ -134,6 +135,12 @@ export function lettersPage(status) {
       listed.length > 0 && button("Replay all", () => act(() => replay({ table: filter.table })), { primary: true, busy: replaying.busy }),
     ]),
     outcome(replaying),
-    fetched(listing, (found) => letters(found, pending)),
+    fetched(listing, (found) =>
+      letters(
+        found,
+        pending,
+        tables.map((t) => t.table),
+      ),
+    ),
   ];
 }

@@ -1,6 +1,6 @@
 // Each pipeline, with its charts and its tables.
 
-/** @import {Status, Table} from "../types.js" */
+/** @import {Pipeline, Status, Table} from "../types.js" */
 import { isFed } from "../diagnose.js";
 import { h } from "../dom.js";
 import { bytes, counted, sum } from "../format.js";
@@ -25,6 +25,9 @@ function filter(event) {
   redraw();
 }
 
+/** @param {Pipeline} p */
+const idleCause = (p) => `It has no tables yet. ${p.error ?? p.waits[0]?.cause ?? ""}`;
+
 /** @param {Table[]} tables */
 function extent(tables) {
   const size = sum(tables, (t) => t.size_bytes);
@@ -33,7 +36,7 @@ function extent(tables) {
 
 /** @param {Status} status */
 export function tablesPage(status) {
-  if (status.tables.length === 0) return [heading("Tables"), noTables(status)];
+  if (status.tables.length + status.pipelines.length === 0) return [heading("Tables"), noTables(status)];
   const matching = status.tables.filter((t) => `${t.table} ${t.pipeline} ${t.topic}`.toLowerCase().includes(wanted.trim().toLowerCase()));
   const fed = matching.filter(isFed);
   const others = matching.filter((t) => !isFed(t));
@@ -52,8 +55,12 @@ export function tablesPage(status) {
       extent(status.tables),
       h("input", { type: "search", placeholder: "Filter", "aria-label": "Filter the tables", value: wanted, oninput: filter }),
     ),
-    matching.length === 0 && empty("No table matches", "The filter looks at the names of tables, pipelines and topics."),
+    wanted && matching.length === 0 && empty("No table matches", "The filter looks at the names of tables, pipelines and topics."),
     pipelines,
+    !wanted &&
+      status.pipelines
+        .filter((p) => p.topics === 0)
+        .map((p) => card([quiet("Pipeline "), p.name], undefined, h("p.note", {}, idleCause(p)))),
     others.length > 0 && card("Not fed from a source here", quiet(extent(others)), tableGrid("Other tables", others)),
   ];
 }

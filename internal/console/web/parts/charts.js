@@ -118,6 +118,6 @@ export const charts = (names, shown = ["rate", "delay", "lag"]) =>
  * @param {string} name
  */
 export function sparkline(name) {
-  const points = series([name], "rate").filter((p) => p.time > Date.now() - shortestMs);
+  const points = series([name], "rate", shortestMs);
   return h("span.spark", {}, scale(points, "rate").drawing, h("span", {}, rate(points.at(-1)?.value)));
 }

@@ -25,7 +25,7 @@ function item(f) {
   const more = f.subjects.length - maxSubjects;
   return h(
     "li.finding",
-    { key: f.title, class: f.severity },
+    { key: `${f.title} ${f.resumable && f.cause}`, class: f.severity },
     h("span.mark", {}, icon(f.severity)),
     h(
       "div",
@@ -39,8 +39,8 @@ function item(f) {
       ),
       f.cause && h("p.cause", {}, f.cause),
       h("p.advice", {}, f.advice),
+      f.resumable && isAdmin() && button("Resume", () => resume(f), { busy: resuming.busy }),
     ),
-    f.resumable && isAdmin() && button("Resume", () => resume(f), { busy: resuming.busy }),
   );
 }
 

@@ -26,8 +26,8 @@ import { button, failure } from "./widgets.js";
 /** @typedef {{label: string, page: string, scene: (status: Status, tour: Tour) => Scene}} Step */
 
 const acting = new Task();
-/** The actions that this page has taken. @type {Set<string>} */
-const taken = new Set();
+/** The actions that this page has taken, each with its node if it has one. @type {Map<string, string | undefined>} */
+const taken = new Map();
 /** @type {string | undefined} */
 let chosen;
 let folded = false;
@@ -40,11 +40,14 @@ const act = (action, { node, after } = {}) =>
   acting.run(async () => {
     live.tour = /** @type {Tour} */ (await post("demo", { action, node }));
     await after?.();
-    taken.add(action);
+    taken.set(action, node);
     return "";
   });
 
 const commit = () => post("commit", { timeout: "1m" });
+
+/** A node remembers for a second that a schema is missing. */
+const forgotten = () => new Promise((resolve) => setTimeout(resolve, 1100));
 
 /** A dead letter is listed once it is committed. If this fails, the next timed commit does it. */
 const commitLatest = () =>
@@ -113,7 +116,7 @@ function badRecord(status, tour) {
   if (tour.registry_down)
     return { text: "While the registry is down, tarn cannot tell a bad record from a good one. Bring it back in step 1." };
   if (letters > 0) {
-    const after = () => replaying.run(() => commit().then(() => replay({})));
+    const after = () => replaying.run(() => Promise.all([commit(), forgotten()]).then(() => replay({})));
     return {
       text: "Waiting would not help this record, so it is kept whole as a dead letter, and the rest flow on.",
       seen: `${counted(letters, "dead letter")} in the ledger.`,
@@ -148,15 +151,15 @@ function member(status, tour) {
     text: "The nodes share each table's shards, and move them when one leaves or joins.",
     seen,
     action: node ? [`Stop ${node}`, () => act("stop-node", { node })] : undefined,
-    done: taken.has("start-node") && running.length === shards.length && holders === members.length,
+    done: taken.has("start-node") && running.length === shards.length && running.some((s) => s.node === taken.get("start-node")),
   };
 }
 
-/** @type {Step["scene"]} */
+/** Where a commit fails, as while shards move, the one before it is verified. @type {Step["scene"]} */
 const check = () => ({
   text: "Was anything lost or doubled on the way? Verify reads the topics again, and compares every row of the tables' files with them.",
   seen: verifyLine(),
-  action: ["Run verify", () => verify(commit)],
+  action: ["Run verify", () => verify(() => commit().catch(() => {}))],
   done: isVerified(),
 });
 
