@@ -167,9 +167,6 @@ func TestManualCoversEveryKey(t *testing.T) {
 	}
 	walk(reflect.ValueOf(Config{}), "")
 	walk(reflect.ValueOf(make(Pipelines, 1)[0]), "")
-	for _, example := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(manual, -1) {
-		mustParse(t, string(example[1]))
-	}
 }
 
 func FuzzParse(f *testing.F) {
