@@ -64,9 +64,10 @@ func command(name string, args ...string) *exec.Cmd {
 }
 
 // output runs a command to its end, and returns its standard output.
-func output(name string, args ...string) ([]byte, error) {
+func output(name string, args ...string) ([]byte, error) { return outputOf(command(name, args...)) }
+
+func outputOf(cmd *exec.Cmd) ([]byte, error) {
 	var stderr bytes.Buffer
-	cmd := command(name, args...)
 	cmd.Stderr = &stderr
 	stdout, err := cmd.Output()
 	if err != nil {
