@@ -13,21 +13,19 @@ import (
 
 const capturePipeline = `source: {kafka: {topics: ["shop*"]}}`
 
-// forCaptures runs test on the captures that match a glob, in both formats.
-func forCaptures(t *testing.T, glob string, test func(*testing.T, *capture.Capture)) {
+// forCaptures runs test on the captures that match a glob. The tests of internal/cli land each in both formats.
+func forCaptures(t *testing.T, glob string, format capture.Format, test func(*testing.T, *capture.Capture)) {
 	found, err := filepath.Glob("../testdata/captures/" + glob + "/expected.json")
 	if err != nil || len(found) == 0 {
 		t.Fatalf("no captures: %v", err)
 	}
 	for _, expected := range found {
 		dir := filepath.Dir(expected)
-		for _, format := range []capture.Format{capture.Avro, capture.JSON} {
-			t.Run(filepath.Base(dir)+"/"+string(format), func(t *testing.T) {
-				c, err := capture.Load(dir, format)
-				must(t, err)
-				test(t, c)
-			})
-		}
+		t.Run(filepath.Base(dir), func(t *testing.T) {
+			c, err := capture.Load(dir, format)
+			must(t, err)
+			test(t, c)
+		})
 	}
 }
 
@@ -42,7 +40,7 @@ func (s *site) checkLanded(c *capture.Capture) {
 }
 
 func TestCapturesInOneRun(t *testing.T) {
-	forCaptures(t, "*", func(t *testing.T, c *capture.Capture) {
+	forCaptures(t, "*", capture.JSON, func(t *testing.T, c *capture.Capture) {
 		s := newSite(t, capturePipeline)
 		must(t, errors.Join(c.Prepare(t.Context(), s.producer, s.registry), c.Replay(t.Context(), s.producer)))
 		must(t, s.launch("--once").wait())
@@ -51,7 +49,8 @@ func TestCapturesInOneRun(t *testing.T) {
 }
 
 func TestCapturesRestartedEveryFewRecords(t *testing.T) {
-	forCaptures(t, "*", func(t *testing.T, c *capture.Capture) {
+	t.Parallel()
+	forCaptures(t, "*", capture.Avro, func(t *testing.T, c *capture.Capture) {
 		t.Parallel()
 		s := newEmbeddedSite(t, capturePipeline)
 		must(t, c.Prepare(t.Context(), s.producer, s.registry))
@@ -64,8 +63,8 @@ func TestCapturesRestartedEveryFewRecords(t *testing.T) {
 }
 
 func TestLargeValuesAreFilledFromAnotherEnginesFiles(t *testing.T) {
-	forCaptures(t, "postgres-toast", func(t *testing.T, c *capture.Capture) {
-		t.Parallel()
+	t.Parallel()
+	forCaptures(t, "postgres-toast", capture.Avro, func(t *testing.T, c *capture.Capture) {
 		s := newEmbeddedSite(t, capturePipeline)
 		must(t, c.Prepare(t.Context(), s.producer, s.registry))
 		must(t, c.ReplayNext(t.Context(), s.producer, 30)) // Every insert, and the first updates.

@@ -35,13 +35,10 @@ type trial struct {
 	clients *clients
 }
 
-// It has a broker of its own, which it kills. No other parallel test may use Spark or pyiceberg.
+// It has a broker of its own, which it kills. It runs alone, since it has deadlines, and uses Spark and pyiceberg.
 func TestClusterUnderFaults(t *testing.T) {
-	t.Parallel()
 	t.Logf("-seed %d", *seed)
-	kafka, broker, err := startKafka(installed(t, "kafka/lib"), t.TempDir())
-	must(t, err)
-	t.Cleanup(kafka.kill)
+	kafka, broker := ownKafka(t)
 	l := newPostgresLakeAt(newSiteOn(t, broker, anyTopic))
 	r := &trial{kafka: kafka, load: newLoad(t, l.site)}
 	r.cluster = startCluster(l.site, l.catalog, faultsPipeline, 6)

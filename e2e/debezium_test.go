@@ -21,7 +21,9 @@ import (
 
 func TestDebezium(t *testing.T) {
 	const password, traders = "a-test-password", 4
-	s := newSite(t, `source: {kafka: {topics: ["shop.public.*"]}}, table: {commit: {interval: 1s}}`)
+	t.Parallel()
+	_, broker := ownKafka(t)
+	s := newSiteOn(t, broker, `source: {kafka: {topics: ["shop.public.*"]}}, table: {commit: {interval: 1s}}`)
 	db := startPostgres(t)
 	_, err := db.psql("-v", "password="+password, "-f", "connect/shop.sql")
 	must(t, err)

@@ -102,10 +102,12 @@ func (s *site) checkStreamerColumns(table string, postgres bool) {
 	}
 }
 
+// No other parallel test may use Hudi's readers.
 func TestCapturesInHudi(t *testing.T) {
+	t.Parallel()
 	startHudiReaders(t)
-	forCaptures(t, "*", func(t *testing.T, c *capture.Capture) {
-		name, format, _ := strings.Cut(strings.TrimPrefix(t.Name(), "TestCapturesInHudi/"), "/")
+	forCaptures(t, "*", capture.Avro, func(t *testing.T, c *capture.Capture) {
+		name := filepath.Base(t.Name())
 		pipeline, orders := capturePipeline+", table: {format: hudi}", "shop.public.orders"
 		if strings.HasPrefix(name, "mysql") {
 			orders = "shop.shop.orders"
@@ -120,11 +122,8 @@ func TestCapturesInHudi(t *testing.T) {
 			must(t, c.ReplayNext(t.Context(), s.producer, step))
 			s.inProcess("run", "--once")
 		}
-		tables, readers := asInHudi(c.Tables), []*engine{hudiPython}
-		if format == string(capture.Avro) { // The other gives the same columns, and Spark is slow.
-			readers = append(readers, hudiSpark)
-		}
-		must(t, errors.Join(s.compareSQL(tables), s.compareHudi(tables, readers...)))
+		tables := asInHudi(c.Tables)
+		must(t, errors.Join(s.compareSQL(tables), s.compareHudi(tables, hudiPython, hudiSpark)))
 		if letters := s.inProcess("errors", "list"); !strings.Contains(letters, "No dead letters") {
 			t.Error(letters)
 		}

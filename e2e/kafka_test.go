@@ -86,3 +86,11 @@ func useKafka(t *testing.T) string {
 	t.Cleanup(func() { must(t, deleteTopics(kafkaAddr)) })
 	return kafkaAddr
 }
+
+// ownKafka starts a broker for one test. That takes seconds, which a long test repays by running in parallel.
+func ownKafka(t *testing.T) (*process, string) {
+	kafka, addr, err := startKafka(installed(t, "kafka/lib"), t.TempDir())
+	must(t, err)
+	t.Cleanup(kafka.kill)
+	return kafka, addr
+}

@@ -21,6 +21,7 @@ f|-2147483648|-9223372036854775808|-Infinity|NaN|-0.01||\x|00000000-0000-0000-00
 `
 
 func TestPostgresClients(t *testing.T) {
+	t.Parallel()
 	certificate, identity := writeIdentity(t, t.TempDir())
 	n := startClientNode(t, fmt.Sprintf(`postgres: {listen: "127.0.0.1:0", tls: {cert_file: %q, key_file: %[1]q}}
 users: [{name: ann, password: open-sesame, tables: [kinds]}]`, identity))

@@ -15,6 +15,7 @@ import (
 )
 
 func TestScenariosInPyiceberg(t *testing.T) {
+	t.Parallel()
 	for name, messagesPerRun := range map[string]int{"in one run": math.MaxInt, "restarting": 1} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

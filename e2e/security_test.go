@@ -83,6 +83,7 @@ func unsignedToken(life time.Duration) string {
 }
 
 func TestSecureKafka(t *testing.T) {
+	t.Parallel()
 	k := startSecureKafka(t)
 	trust := fmt.Sprintf("tls: {ca_file: %q}", k.certificate)
 	login := func(mechanism, password string) string {
