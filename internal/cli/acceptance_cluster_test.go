@@ -262,4 +262,5 @@ func TestDemoOfThreeNodes(t *testing.T) {
 	if out, err := runToEnd(t, "spool", "list", "--server", nodes[1][1]); err != nil || !strings.Contains(string(out), filepath.Join("node1", "spool", "audit")) {
 		t.Errorf("the spools are %s: %v", out, err)
 	}
+	checkMonitoringFiles(t, nodes[0][1])
 }
