@@ -119,6 +119,9 @@ func TestCapturesWithRestarts(t *testing.T) {
 func TestCapturesOnePartitionAtATime(t *testing.T) {
 	t.Parallel()
 	for name, order := range map[string][]int32{"avro": {0, 1, 2}, "json": {2, 1, 0}} {
+		if testing.Short() && name == "json" {
+			continue
+		}
 		t.Run(fmt.Sprint(order), func(t *testing.T) {
 			forCaptures(t, "*-[lt][io]*", []capture.Format{capture.Format(name)}, func(s *site, c *capture.Capture) {
 				stop := s.start()

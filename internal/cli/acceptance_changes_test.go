@@ -19,8 +19,11 @@ func TestCountIsSteadyThroughCommits(t *testing.T) {
 	stop := s.start()
 	s.awaitAnswer(query, want)
 
-	commits := map[time.Time]bool{}
-	for deadline := time.Now().Add(patience); len(commits) < 20; {
+	commits, enough := map[time.Time]bool{}, 20
+	if testing.Short() {
+		enough = 5
+	}
+	for deadline := time.Now().Add(patience); len(commits) < enough; {
 		if time.Now().After(deadline) {
 			t.Fatalf("saw only %d commits", len(commits))
 		}

@@ -37,6 +37,9 @@ func TestScenarios(t *testing.T) {
 			s.succeeds("verify")
 		})
 		t.Run(name+"/restarting", func(t *testing.T) {
+			if testing.Short() {
+				t.Skip("it starts a node for each message")
+			}
 			s, set := newScenarioSite(t, file)
 			for s.play(set, 1) {
 				s.runOnce()

@@ -123,6 +123,9 @@ func TestLookupsAgreeWithScans(t *testing.T) {
 		"decimal":   {map[string]string{"a": "decimal(9,2)"}, text("%d.50"), []string{"a = %s", "a = %s0", "a = %s1", "a = '%s1'"}},
 		"composite": {map[string]string{"a": "timestamp", "b": "long"}, text("2024-01-02T03:04:05.%06d"), []string{"a = '%s'", "a::DATE = '%s' AND b = 1", "a = '%s'::TIMESTAMPTZ AND b IN (0, 1)"}},
 	} {
+		if testing.Short() && name != "text" {
+			continue
+		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			atSite(t, 1, func(s *site) {

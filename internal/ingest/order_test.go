@@ -50,6 +50,9 @@ func named(id int, v string) message {
 var tombstone1 = message{key: `{"id":1}`}
 
 func TestWhichChangeWins(t *testing.T) {
+	if testing.Short() {
+		t.Skip("its cases differ only in what one goroutine decides")
+	}
 	for _, c := range []struct {
 		name, order string
 		messages    []message

@@ -174,7 +174,7 @@ func TestSimulation(t *testing.T) {
 	collectRarely(t)
 	seeds := *simSeeds
 	if testing.Short() {
-		seeds = min(seeds, 22)
+		seeds = min(seeds, 12)
 	}
 	simulateSeeds(t, *simFirst, seeds)
 }
@@ -201,6 +201,9 @@ func simulateSeeds(t *testing.T, first, seeds uint64) {
 
 // Each safeguard is taken away from outside, and some seed must then fail in the way that it guards against.
 func TestSimulationFailsWithout(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it tests the simulation, and runs no code that TestSimulation does not")
+	}
 	collectRarely(t)
 	for _, c := range []struct {
 		name, symptom string
