@@ -41,7 +41,7 @@ var panels = []struct {
 }{
 	{"Records per CPU-second", "more", 132, 240, result.perCPUSecond, whole},
 	{"Peak memory, MB", "less", 464, 130, func(r result) float64 { return r.PeakMB }, whole},
-	{"Spark's scan, seconds", "less", 672, 140, func(r result) float64 { return r.ScanSeconds }, tenths},
+	{"Spark's scan, s", "less", 672, 140, func(r result) float64 { return r.ScanSeconds }, tenths},
 }
 
 func (all results) chart() string {
