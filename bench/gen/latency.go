@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net"
 	"net/http"
 	"os"
 	"runtime"
@@ -50,7 +51,7 @@ type sighting struct {
 }
 
 func (l latencyRun) run(ctx context.Context) error {
-	if l.rate < 100 || l.duration < time.Second {
+	if l.rate < 1000 || l.duration < time.Second {
 		return errors.New("-rate and -duration leave too little to measure")
 	}
 	s, err := newSchedule(l.rate, func(emit func(key, value []byte)) sums {
@@ -91,12 +92,13 @@ func (l latencyRun) awaitTable(ctx context.Context) error {
 // measure sends the schedule, and polls until all that is measured is visible.
 // acks has how long after it was due to be sent the broker answered each request that is measured.
 func (l latencyRun) measure(ctx context.Context, s *schedule) (sightings []sighting, acks []time.Duration, _ error) {
-	sender, err := newSender(ctx, l.broker)
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", l.broker)
 	if err != nil {
 		return nil, nil, err
 	}
-	defer sender.client.Close()
-	if err := sender.send(ctx, &s.requests[0]); err != nil {
+	sender := &sender{Conn: conn}
+	defer func() { _ = sender.Close() }()
+	if err := errors.Join(sender.send(&s.requests[0]), sender.confirm(&s.requests[0])); err != nil {
 		return nil, nil, err
 	}
 	if err := l.awaitTable(ctx); err != nil {
@@ -111,13 +113,19 @@ func (l latencyRun) measure(ctx context.Context, s *schedule) (sightings []sight
 	ctx, cancel := context.WithTimeout(ctx, warmUp+l.duration+patience)
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
+	context.AfterFunc(ctx, func() { _ = sender.Close() })
 	start := time.Now()
 	group.Go(func() (err error) {
 		for i := 1; i < len(s.requests) && err == nil; i++ {
-			due := time.Duration(i+1) * linger
-			time.Sleep(due - time.Since(start))
-			if err = sender.send(ctx, &s.requests[i]); warmUp < due && due <= warmUp+l.duration {
-				acks = append(acks, time.Since(start)-due)
+			time.Sleep(sentAt(i) - time.Since(start))
+			err = sender.send(&s.requests[i])
+		}
+		return err
+	})
+	group.Go(func() (err error) {
+		for i := 1; i < len(s.requests) && err == nil; i++ {
+			if err = sender.confirm(&s.requests[i]); warmUp < sentAt(i) && sentAt(i) <= warmUp+l.duration {
+				acks = append(acks, time.Since(start)-sentAt(i))
 			}
 		}
 		return err

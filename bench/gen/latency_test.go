@@ -24,7 +24,7 @@ func TestNoRecordIsSentBeforeItIsDue(t *testing.T) {
 	for p, due := range s.due {
 		for i, request := range s.requests {
 			for _, at := range due[:request[p].NumRecords] {
-				if wait := time.Duration(i+1)*linger - at; wait <= 0 || wait > linger {
+				if wait := sentAt(i) - at; wait <= 0 || wait > linger {
 					t.Fatalf("a record that is due at %v is sent %v later", at, wait)
 				}
 			}
