@@ -18,7 +18,7 @@ const (
 	trialValues       = 4096 // The first of a row group decide whether a column has a dictionary there.
 	dictionaryEntries = 1<<16 - 1
 	dictionaryBytes   = 1 << 20
-	dictionaryNumbers = 10_000 // About the most that a dictionary of numbers in no order should hold.
+	dictionaryNumbers = groupRows / 4 // About the most that a dictionary of numbers in no order should hold.
 )
 
 // dictionary numbers a column's distinct values, up to dictionaryEntries of them.

@@ -23,6 +23,7 @@ func TestNumbersThatRepeatGetADictionary(t *testing.T) {
 	}{
 		{"quantities", func(int64) int64 { return random.Int64N(50) - 10 }, true},
 		{"days", func(int64) int64 { return random.Int64N(2500) }, true},
+		{"suppliers", func(int64) int64 { return random.Int64N(15_000) }, true},
 		{"foreign keys", func(int64) int64 { return random.Int64N(200_000) }, false},
 		{"ascending in fours", func(row int64) int64 { return row / 4 }, false},
 		{"constant", func(int64) int64 { return 7 }, true},
