@@ -126,6 +126,9 @@ func (c *Column) AppendWords(low, high uint64) {
 // AppendUUID appends to a UUID column.
 func (c *Column) AppendUUID(v [16]byte) { c.data = append(c.data, v[:]...) }
 
+// AppendFixed appends values of a fixed-width type other than Bool, which lie end to end.
+func (c *Column) AppendFixed(values []byte) { c.data = append(c.data, values...) }
+
 // AppendBytes appends a copy of v to a Binary column, or, if v is valid UTF-8, to a String column.
 func (c *Column) AppendBytes(v []byte) {
 	if start := len(c.data); len(v) <= cap(c.data)-start {

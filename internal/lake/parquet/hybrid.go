@@ -2,6 +2,7 @@ package parquet
 
 import (
 	"encoding/binary"
+	"fmt"
 	"math/bits"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -62,4 +63,50 @@ func pack(v uint64, width uint) uint64 {
 	const evens = 0x0000ffff0000ffff
 	v = v&evens | v>>16&evens<<(width&31)
 	return v&0xffffffff | v>>32<<(2*width&63)
+}
+
+// decodeHybrid fills out with values of up to 31 bits, as appendHybrid or any other writer has stored them.
+func decodeHybrid(out []int32, data []byte, width uint) error {
+	if width > 31 {
+		return fmt.Errorf("a page has numbers of %d bits", width)
+	}
+	mask := uint64(1)<<width - 1
+	for len(out) > 0 {
+		header, n := binary.Uvarint(data)
+		if n <= 0 {
+			return errShortPage
+		}
+		data = data[n:]
+		count, size := int(min(header>>1, uint64(len(out)))), int(width+7)/8
+		if header&1 == 1 {
+			count = min(8*count, len(out))
+			size = (count*int(width) + 7) / 8 // Some writers leave out the padding of the last group.
+		}
+		if size > len(data) {
+			return errShortPage
+		}
+		if run := out[:count]; header&1 == 1 {
+			for i := range run {
+				bit := uint(i) * width
+				run[i] = int32(wordAt(data, bit/8) >> (bit % 8) & mask)
+			}
+		} else {
+			v := int32(wordAt(data, 0) & mask)
+			for i := range run {
+				run[i] = v
+			}
+		}
+		out, data = out[count:], data[size:]
+	}
+	return nil
+}
+
+// wordAt loads eight bytes, of which those past the end are zero.
+func wordAt(data []byte, at uint) uint64 {
+	if at+8 <= uint(len(data)) {
+		return binary.LittleEndian.Uint64(data[at:])
+	}
+	var padded [8]byte
+	copy(padded[:], data[at:])
+	return binary.LittleEndian.Uint64(padded[:])
 }

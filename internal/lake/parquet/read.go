@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/memory"
@@ -17,6 +18,8 @@ import (
 
 const readRows = 8192
 
+var errFewerRows = errors.New("it holds fewer rows than its footer says")
+
 // Read calls visit with a file's rows in order, as the given fields. A field
 // that the file lacks is null, and one that has been widened since is cast.
 func Read(ctx context.Context, r pq.ReaderAtSeeker, fields []arrow.Field, visit func([]arrow.Array) error) error {
@@ -24,20 +27,51 @@ func Read(ctx context.Context, r pq.ReaderAtSeeker, fields []arrow.Field, visit 
 	if err != nil {
 		return err
 	}
-	batches, err := f.batches(ctx, fields, nil, readRows)
-	if err != nil {
-		return err
+	// A field has a flat reader, or a place among the library's, or is not in the file.
+	flats, places := make([]*flat, len(fields)), slices.Repeat([]int{-1}, len(fields))
+	var stored, others []arrow.Field
+	for _, field := range f.manifest.Fields {
+		stored = append(stored, *field.Field)
 	}
-	defer batches.Release()
-	for left := f.footer.NumRows(); left > 0; {
-		columns, err := batches.next()
-		if err == nil {
-			err = cmp.Or(ctx.Err(), visit(columns))
+	for i, field := range fields {
+		if at := record.ByID(stored, field); at < 0 {
+			continue
+		} else if flats[i] = f.flatOf(f.manifest.Fields[at]); flats[i] != nil {
+			defer flats[i].close()
+		} else {
+			places[i], others = len(others), append(others, field)
 		}
-		if err != nil {
+	}
+	var library *batches
+	if len(others) > 0 {
+		if library, err = f.batches(ctx, others, nil, readRows); err != nil {
 			return err
 		}
-		left -= batches.RecordBatch().NumRows()
+		defer library.Release()
+	}
+	for left := f.footer.NumRows(); left > 0; {
+		rows := int(min(left, readRows))
+		var fromLibrary []arrow.Array
+		if library != nil {
+			if fromLibrary, err = library.next(); err != nil {
+				return err
+			}
+			rows = fromLibrary[0].Len()
+		}
+		columns := make([]arrow.Array, len(fields))
+		for i, field := range fields {
+			if places[i] >= 0 {
+				columns[i] = fromLibrary[places[i]]
+			} else if flats[i] == nil {
+				columns[i] = record.Nulls(field.Type, rows)
+			} else if columns[i], err = flats[i].next(rows, field.Type); err != nil {
+				return fmt.Errorf("column %s: %w", field.Name, err)
+			}
+		}
+		if err := cmp.Or(ctx.Err(), visit(columns)); err != nil {
+			return err
+		}
+		left -= int64(rows)
 	}
 	return nil
 }
@@ -79,7 +113,7 @@ func (f *opened) batches(ctx context.Context, fields []arrow.Field, groups []int
 // next is called only where the footer promises more rows.
 func (b *batches) next() (_ []arrow.Array, err error) {
 	if !b.Next() {
-		return nil, cmp.Or(b.Err(), errors.New("it holds fewer rows than its footer says"))
+		return nil, cmp.Or(b.Err(), errFewerRows)
 	}
 	batch, columns := b.RecordBatch(), make([]arrow.Array, len(b.fields))
 	stored := batch.Schema().Fields()

@@ -1,8 +1,8 @@
 // Package parquet writes and reads the lake's Parquet files, by field id.
 //
-// arrow-go reads them, and writes their page headers, indexes and footers. The pages are encoded here, straight
-// from Arrow's buffers, which takes a fraction of the time of its column writers. They use only the encodings that
-// every reader has: plain, and a dictionary.
+// arrow-go does the page headers, indexes and footers. The pages are encoded here, straight from Arrow's buffers,
+// which takes a fraction of the time of its column writers. They use only the encodings that every reader has:
+// plain, and a dictionary. Scalar columns in those are decoded here too, and all others by arrow-go.
 package parquet
 
 import (

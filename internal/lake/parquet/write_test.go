@@ -2,6 +2,7 @@ package parquet
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -92,9 +93,9 @@ func (s *shape) append(r *rand.Rand, c *record.Column, f arrow.Field) {
 	}
 }
 
-// The library's reader must find the rows, and its own writer must give the same schema and statistics.
+// The library and this package must read each other's files, and write the same schema and statistics.
 func TestFilesAgreeWithTheLibrary(t *testing.T) {
-	seeds := 100
+	seeds := 80
 	if testing.Short() {
 		seeds = 15
 	}
@@ -126,18 +127,12 @@ func agree(t *testing.T, r *rand.Rand, f arrow.Field, column arrow.Array) *metad
 	if err != nil || written.SizeBytes != int64(file.Len()) {
 		t.Fatalf("wrote %d of %d bytes: %v", file.Len(), written.SizeBytes, err)
 	}
-	var at int64
-	err = Read(t.Context(), bytes.NewReader(file.Bytes()), schema.Fields(), func(got []arrow.Array) error {
-		n := int64(got[0].Len())
-		if at += n; !array.SliceApproxEqual(got[0], 0, n, column, at-n, at, array.WithNaNsEqual(true), array.WithAbsTolerance(0)) {
-			return fmt.Errorf("the rows before %d differ", at)
-		}
-		return nil
-	})
-	if err != nil || at != int64(column.Len()) {
-		t.Fatalf("%s: read %d of %d rows: %v", f, at, column.Len(), err)
-	}
-	want := libraryWrite(t, schema, []arrow.Array{record.Take(column, record.Span(0, column.Len()))})
+	var theirs bytes.Buffer
+	want := libraryWrite(t, &theirs, schema, []arrow.Array{record.Take(column, record.Span(0, column.Len()))},
+		pq.WithDictionaryDefault(r.IntN(2) == 0), pq.WithDataPageVersion(pq.DataPageVersion(r.IntN(2))))
+	holds(t, Read, file.Bytes(), f, column)
+	holds(t, libraryRead, file.Bytes(), f, column)
+	holds(t, Read, theirs.Bytes(), f, column)
 	if !want.Schema.Equals(written.Footer.Schema) || want.NumRowGroups() != written.Footer.NumRowGroups() {
 		t.Fatalf("%s: the schemas or row groups differ", f)
 	}
@@ -149,6 +144,40 @@ func agree(t *testing.T, r *rand.Rand, f arrow.Field, column arrow.Array) *metad
 		}
 	}
 	return written.Footer
+}
+
+type reader func(context.Context, pq.ReaderAtSeeker, []arrow.Field, func([]arrow.Array) error) error
+
+func holds(t *testing.T, read reader, file []byte, f arrow.Field, column arrow.Array) {
+	t.Helper()
+	var at int64
+	err := read(t.Context(), bytes.NewReader(file), []arrow.Field{f}, func(got []arrow.Array) error {
+		n := int64(got[0].Len())
+		if at += n; !array.SliceApproxEqual(got[0], 0, n, column, at-n, at, array.WithNaNsEqual(true), array.WithAbsTolerance(0)) {
+			return fmt.Errorf("the rows before %d differ", at)
+		}
+		return nil
+	})
+	if err != nil || at != int64(column.Len()) {
+		t.Fatalf("%s: read %d of %d rows: %v", f, at, column.Len(), err)
+	}
+}
+
+func libraryRead(ctx context.Context, r pq.ReaderAtSeeker, fields []arrow.Field, visit func([]arrow.Array) error) error {
+	f, err := open(r)
+	if err != nil {
+		return err
+	}
+	all, err := f.batches(ctx, fields, nil, f.footer.NumRows())
+	if err != nil {
+		return err
+	}
+	defer all.Release()
+	columns, err := all.next()
+	if err != nil {
+		return err
+	}
+	return visit(columns)
 }
 
 func describe(t *testing.T, footer *metadata.FileMetaData, group, leaf int) string {
@@ -168,10 +197,10 @@ func describe(t *testing.T, footer *metadata.FileMetaData, group, leaf int) stri
 	return fmt.Sprintf("%d %d %x %x", chunk.NumValues(), s.NullCount(), s.EncodeMin(), s.EncodeMax())
 }
 
-func libraryWrite(t testing.TB, schema *arrow.Schema, columns []arrow.Array) *metadata.FileMetaData {
+func libraryWrite(t testing.TB, to io.Writer, schema *arrow.Schema, columns []arrow.Array, options ...pq.WriterProperty) *metadata.FileMetaData {
 	useReferenceZstd()
-	w, err := pqarrow.NewFileWriter(schema, io.Discard, pq.NewWriterProperties(pq.WithStoreDecimalAsInteger(true), pq.WithMaxRowGroupLength(groupRows),
-		pq.WithDictionaryDefault(false), pq.WithCompression(compress.Codecs.Zstd), pq.WithCompressionLevel(level)), pqarrow.DefaultWriterProps())
+	w, err := pqarrow.NewFileWriter(schema, to, pq.NewWriterProperties(append(options, pq.WithStoreDecimalAsInteger(true), pq.WithMaxRowGroupLength(groupRows),
+		pq.WithCompression(compress.Codecs.Zstd), pq.WithCompressionLevel(level))...), pqarrow.DefaultWriterProps())
 	if err == nil {
 		err = errors.Join(w.WriteBuffered(array.NewRecordBatch(schema, columns, int64(columns[0].Len()))), w.Close())
 	}
@@ -244,7 +273,7 @@ func BenchmarkWrite(b *testing.B) {
 			})
 			b.Run(name+"/library", func(b *testing.B) {
 				for b.Loop() {
-					libraryWrite(b, schema, columns)
+					libraryWrite(b, io.Discard, schema, columns, pq.WithDictionaryDefault(distinct <= 2500))
 				}
 			})
 		}
