@@ -122,6 +122,7 @@ func (s *Shard) upsert(c *Change) (result Result) {
 	var keepers []int32
 	var old cdc.Order
 	for i, op := range c.batch.Ops {
+		s.index.warm(c.entries, i)
 		row, order, n := hot.rows+i, &c.orders[i], c.entries[i]
 		echo := op == cdc.Tombstone && afterDelete && deleting == c.hashes[i]
 		deleting, afterDelete = c.hashes[i], op == cdc.Delete || op == cdc.Rekey

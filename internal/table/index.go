@@ -128,6 +128,27 @@ func (x *index) guess(keys []keyHash) (guesses [groupKeys]uint32) {
 	return guesses
 }
 
+// warm has the cache misses of some entries overlap, if i starts a group, ahead of a loop that would wait for each in turn.
+func (x *index) warm(numbers []uint32, i int) {
+	if i%groupKeys == 0 {
+		x.touch(numbers[i:min(i+groupKeys, len(numbers))])
+	}
+}
+
+func (x *index) touch(numbers []uint32) {
+	var entries [groupKeys]*entry
+	for i, n := range numbers {
+		entries[i] = x.entries.resident(n)
+	}
+	var touched uint64
+	for _, e := range entries {
+		if e != nil {
+			touched += e.major
+		}
+	}
+	x.touched = touched
+}
+
 func (x *index) findOne(key keyHash) uint32 {
 	if uint64(x.size) == x.slots.numbers {
 		x.split()

@@ -42,6 +42,7 @@ func (s *Shard) repoint(rows int) {
 		return
 	}
 	for end := l.next + min(rows, len(l.entries)-l.next); l.next < end; l.next++ {
+		s.index.warm(l.entries, l.next)
 		at := l.place(l.next)
 		if at == nowhere {
 			continue
