@@ -24,7 +24,7 @@ go build -buildvcs=true -o "$stage/tarn" ./cmd/tarn
 read -r _ version _ < <("$stage/tarn" version)
 
 for shell in bash zsh fish; do "$stage/tarn" completion $shell >"$stage/completions/tarn.$shell"; done
-cp -r LICENSE README.md docs examples deploy .dockerignore "$stage"
+cp -r LICENSE README.md CONTRIBUTING.md docs examples deploy .dockerignore "$stage"
 rm "$stage/deploy/release.sh"
 sed -i 's/^ARG SOURCE=clone$/ARG SOURCE=archive/' "$stage/deploy/Dockerfile"
 

@@ -15,7 +15,7 @@ import (
 	"github.com/tarnstream/tarn/internal/sandbox"
 )
 
-// A reader follows the README from top to bottom, with a shop's changes in Kafka and people.csv at hand.
+// A reader follows the README from top to bottom, with a shop's changes in Kafka.
 type reader struct {
 	terminal
 	tables []sandbox.Table
@@ -33,9 +33,8 @@ var readmeCommands = []struct {
 }{
 	{`^go test \./\.\.\.$`, func(*reader, string) {}}, // It is a step of .ci/run.
 	{`^go install \./cmd/tarn$`, func(r *reader, line string) { r.in("..").run(line) }},
-	{`^go run \./cmd/tarn demo\b`, func(r *reader, line string) { r.in("..").runDemo(line + anyPort) }},
 	{`^tarn demo\b`, func(r *reader, line string) { r.runDemo(line + anyPort) }},
-	{`^tarn run .*--once\b`, func(r *reader, line string) { r.stopNode(); r.run(line) }},
+	{`^tarn run --files people\.csv --once$`, (*reader).loadPeople},
 	{`^tarn run\b`, (*reader).startNode},
 	{`^tarn sql ['"]`, (*reader).query},
 	{`^tarn (init|validate|status|tables|verify|commit|version)\b`, func(r *reader, line string) { r.run(line) }},
@@ -75,6 +74,14 @@ func (r *reader) startNode(line string) {
 		}
 		return nil
 	}))
+}
+
+// loadPeople moves to a folder without a tarn.yaml.
+func (r *reader) loadPeople(line string) {
+	r.stopNode()
+	r.dir = r.t.TempDir()
+	must(r.t, os.WriteFile(filepath.Join(r.dir, "people.csv"), []byte("id,name,city\n1,a,Lima\n2,b,Osaka\n"), 0o600))
+	r.run(line)
 }
 
 func (r *reader) query(line string) {
@@ -129,7 +136,6 @@ func TestReadmeCommands(t *testing.T) {
 		t.Fatal("README.md has no commands")
 	}
 	r := &reader{terminal: newTerminal(t, t.TempDir()), tables: shop.Tables, stopNode: func() {}}
-	must(t, os.WriteFile(filepath.Join(r.dir, "people.csv"), []byte("id,name,city\n1,a,Lima\n2,b,Osaka\n"), 0o600))
 	for _, step := range steps {
 		step(r)
 	}

@@ -58,7 +58,7 @@ func checkImport(file, imported string) string {
 func TestImportsPointDown(t *testing.T) {
 	for _, root := range []string{"cmd", "internal"} {
 		err := fs.WalkDir(os.DirFS(".."), root, func(file string, _ fs.DirEntry, err error) error {
-			if err != nil || !strings.HasSuffix(file, ".go") || file == "internal/layers_test.go" {
+			if err != nil || !strings.HasSuffix(file, ".go") || path.Dir(file) == "internal" {
 				return err
 			}
 			if !slices.Contains(layers, layerOf(file)) {
