@@ -52,8 +52,7 @@ func tuneRuntime(ctx context.Context, cfg config.Config) (stop func() error, err
 		debug.SetMemoryLimit(node.Split(cfg).GoHeap)
 	}
 	if os.Getenv("GOGC") == "" {
-		// The heap is mostly column buffers without pointers, so collecting often is cheap.
-		debug.SetGCPercent(30)
+		paceCollector()
 	}
 	path := os.Getenv("TARN_CPU_PROFILE")
 	if path == "" {

@@ -1,6 +1,8 @@
 package table
 
 import (
+	"slices"
+
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tarnstream/tarn/internal/lake"
@@ -9,6 +11,9 @@ import (
 
 // smallBatch is the size below which hot batches are merged: queries pay for each batch.
 const smallBatch = 1024
+
+// smallBatches are merged at one go, since a merge allocates every column anew however few the rows.
+const smallBatches = 8
 
 // segment is a run of rows: first hot, then sealed as a file.
 type segment struct {
@@ -57,16 +62,16 @@ func (g *segment) append(schema *arrow.Schema, columns []arrow.Array) {
 	for _, c := range columns {
 		g.sizeBytes += record.SizeBytes(c.Data())
 	}
-	// Merging like sizes copies each row a logarithmic number of times.
-	for n := len(g.batches); n > 0 && rows < smallBatch; n-- {
-		last := g.batches[n-1]
-		if last.NumRows() >= int64(min(2*rows, smallBatch)) {
-			break
-		}
-		columns, g.batches = concatenate(last.Columns(), columns), g.batches[:n-1]
-		rows = columns[0].Len()
-	}
 	g.batches = append(g.batches, record.NewBounded(schema, columns, int64(rows)))
+
+	first, rows := len(g.batches), 0
+	for ; first > 0 && rows < smallBatch && g.batches[first-1].NumRows() < smallBatch; first-- {
+		rows += int(g.batches[first-1].NumRows())
+	}
+	if small := g.batches[first:]; rows >= smallBatch || len(small) >= smallBatches {
+		merged := record.NewBounded(schema, concatenate(small), int64(rows))
+		g.batches = slices.Replace(g.batches, first, len(g.batches), arrow.RecordBatch(merged))
+	}
 }
 
 // lookup returns some hot rows, which ascend, as a field that may have been widened or added since.
@@ -86,13 +91,16 @@ func (g *segment) lookup(f arrow.Field, rows []int) (arrow.Array, error) {
 	return record.Cast(out.Borrow(), f.Type, record.ByID)
 }
 
-func concatenate(first, second []arrow.Array) []arrow.Array {
-	rows := record.Span(0, max(first[0].Len(), second[0].Len()))
-	out := make([]arrow.Array, len(first))
+// smallRows numbers those of any small batch.
+var smallRows = record.Span(0, smallBatch)
+
+func concatenate(small []arrow.RecordBatch) []arrow.Array {
+	out := make([]arrow.Array, small[0].NumCols())
 	for i := range out {
-		c := record.NewColumn(first[i].DataType())
-		c.AppendRows(first[i], rows[:first[i].Len()])
-		c.AppendRows(second[i], rows[:second[i].Len()])
+		c := record.NewColumn(small[0].Column(i).DataType())
+		for _, b := range small {
+			c.AppendRows(b.Column(i), smallRows[:b.NumRows()])
+		}
 		out[i] = c.Borrow()
 	}
 	return out
