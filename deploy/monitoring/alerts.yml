@@ -16,6 +16,24 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot read its own status, so its other alerts are silent. Check the catalog."
 
+      - alert: TarnReloadRefused
+        expr: tarn_reload_refused == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refused its configuration file and runs the old pipelines. tarn status says why."
+      - alert: TarnReloadWaiting
+        expr: tarn_reload_wait_seconds > 300
+        labels: {severity: warning}
+        annotations:
+          summary: "A reload of {{ $labels.instance }} has waited {{ $value | humanizeDuration }} for commits. Check the catalog and the store."
+      - alert: TarnRestartNeeded
+        expr: tarn_restart_needed == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The file of {{ $labels.instance }} has settings that only a restart applies. tarn status names them."
+
       - alert: TarnTableFailed
         expr: max by (job, pipeline, table) (tarn_table_state{state="failed"}) == 1
         labels: {severity: critical}

@@ -1,12 +1,15 @@
 # promtool test rules alerts_test.yml
 rule_files: [alerts.yml]
 tests:
-  - name: with every fault at once, each of the 18 alerts fires
+  - name: with every fault at once, each of the 21 alerts fires
     interval: 1m
     input_series:
       - {series: 'up{job="tarn", instance="c"}', values: 0+0x40}
       - {series: 'tarn_status_up{job="tarn", instance="b"}', values: 0+0x40}
       - {series: 'tarn_table_state{job="tarn", state="failed"}', values: 1+0x40}
+      - {series: 'tarn_reload_refused{job="tarn"}', values: 1+0x40}
+      - {series: 'tarn_reload_wait_seconds{job="tarn"}', values: 0+60x40}
+      - {series: 'tarn_restart_needed{job="tarn"}', values: 1+0x40}
       - {series: 'tarn_pipeline_failed{job="tarn"}', values: 1+0x40}
       - {series: 'tarn_pipeline_wait_seconds{job="tarn"}', values: 0+60x40}
       - {series: 'tarn_table_wait_seconds{job="tarn"}', values: 0+60x40}
@@ -26,12 +29,14 @@ tests:
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 40m
-        exp_samples: [{labels: "{}", value: 18}]
+        exp_samples: [{labels: "{}", value: 21}]
 
   - name: a rolling restart and a short outage raise none
     interval: 1m
     input_series:
       - {series: 'up{job="tarn", instance="a"}', values: 1 0 1+0x20}
+      - {series: 'tarn_reload_refused{job="tarn"}', values: 0 1 1 0+0x20}
+      - {series: 'tarn_restart_needed{job="tarn"}', values: 1+0x10 0+0x10}
       - {series: 'up{job="postgres", instance="db"}', values: 0+0x20}
       - {series: 'tarn_table_state{job="tarn", state="waiting"}', values: 0 1 1 0+0x20}
       - {series: 'tarn_table_wait_seconds{job="tarn"}', values: 0 60 120 0+0x20}
