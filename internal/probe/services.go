@@ -58,7 +58,8 @@ func (p *Prober) catalogTry() try {
 	if address, err := url.Parse(s.URI); s.InDataDir() {
 		target = filepath.Join(p.cfg.DataDir, "catalog.db")
 	} else if s.Type != catalog.TypeGlue {
-		if target = s.Type; err == nil && !strings.Contains(address.Path, "@") { // The @ would follow part of a password.
+		// An @ after the host means that a /, ? or # in a password has been taken for the host's end.
+		if target = s.Type; err == nil && !strings.Contains(address.Path+address.RawQuery+address.Fragment, "@") {
 			target = address.Scheme + "://" + address.Host + address.Path
 		}
 	}
