@@ -52,7 +52,7 @@ func tuneRuntime(ctx context.Context, cfg config.Config) (stop func() error, err
 		debug.SetMemoryLimit(node.Split(cfg).GoHeap)
 	}
 	if os.Getenv("GOGC") == "" {
-		paceCollector()
+		paceCollector(node.Split(cfg).Garbage)
 	}
 	path := os.Getenv("TARN_CPU_PROFILE")
 	if path == "" {

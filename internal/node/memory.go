@@ -12,6 +12,8 @@ type Shares struct {
 	Ingest, Indexes int64
 	// GoHeap leaves out most of the queries' share, which Go's runtime does not see, and which is seldom all in use.
 	GoHeap int64
+	// Garbage is how much of that a small heap may gather between collections.
+	Garbage int64
 }
 
 // Split divides the configured limit.
@@ -28,5 +30,6 @@ func Split(cfg config.Config) Shares {
 		Ingest:    ingest,
 		Indexes:   ingest - ingest/6,
 		GoHeap:    limit - limit*3/16,
+		Garbage:   min(limit/3, 384<<20),
 	}
 }
