@@ -22,7 +22,7 @@ const (
 )
 
 // limits says, for each effort, which share of a file's rows may be dead, and below which share of the full size a file is small.
-var limits = [...]struct{ dead, small float64 }{Light: {0.5, 1. / 16}, Usual: {0.15, 1. / 4}, Forced: {0, 3. / 4}}
+var limits = [...]struct{ dead, small float64 }{Light: {2. / 3, 1. / 16}, Usual: {0.15, 1. / 4}, Forced: {0, 3. / 4}}
 
 const (
 	// fullRows fills a file whatever its size. A compaction takes four bytes of memory for each row.
