@@ -23,7 +23,7 @@ const (
 
 // dictionary numbers a column's distinct values, up to dictionaryEntries of them.
 type dictionary interface {
-	// index fills out with the number of each row's value.
+	// index fills out with the number of each row's value. The rows ascend.
 	index(a arrow.Array, rows []int32, out []uint16)
 	size() (entries, sizeBytes int)
 	// entries is good until the dictionary next changes.
@@ -146,6 +146,11 @@ func (d *textDictionary) hash(entry int) uint64 { return d.keys[entry].hash() }
 
 func (d *textDictionary) index(a arrow.Array, rows []int32, out []uint16) {
 	offsets, from := textOf(a)
+	if len(rows) > 1 && allAlike(offsets, from, rows) {
+		d.index(a, rows[:1], out)
+		setAll(out, out[0])
+		return
+	}
 	d.slots.fit(len(d.keys), d.hash)
 	var last []byte // The long value of the row before.
 	for i, row := range rows {
@@ -181,6 +186,19 @@ func (d *textDictionary) index(a arrow.Array, rows []int32, out []uint16) {
 		}
 		out[i] = n - 1
 	}
+}
+
+// allAlike reports, in one comparison, whether all from the first row to the last have one value, as a topic's name or a file's path does.
+func allAlike(offsets []int32, from []byte, rows []int32) bool {
+	offsets = offsets[rows[0] : rows[len(rows)-1]+2]
+	size := offsets[1] - offsets[0]
+	for i := range offsets[1:] {
+		if offsets[i+1]-offsets[i] != size {
+			return false
+		}
+	}
+	all := from[offsets[0]:offsets[len(offsets)-1]]
+	return bytes.Equal(all[size:], all[:len(all)-int(size)])
 }
 
 func (d *textDictionary) size() (int, int) { return len(d.keys), d.sizeBytes }

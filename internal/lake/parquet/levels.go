@@ -89,10 +89,7 @@ func (n *node) define(a arrow.Array, in levels) levels {
 	n.present.defined = extend(n.present.defined[:0], len(in.defined))
 	defined := n.present.defined
 	if a.NullN() == 0 && len(in.rows) == len(defined) {
-		defined[0] = n.reached + 1
-		for done := 1; done < len(defined); done *= 2 {
-			copy(defined[done:], defined[:done])
-		}
+		setAll(defined, n.reached+1)
 		return levels{defined, in.repeated, in.rows}
 	}
 	n.present.rows = extend(n.present.rows[:0], len(in.rows))
@@ -140,6 +137,13 @@ func (n *node) repeat(offsets []int32, in levels) levels {
 	}
 	n.items = out
 	return out
+}
+
+func setAll(s []uint16, v uint16) {
+	s[0] = v
+	for done := 1; done < len(s); done *= 2 {
+		copy(s[done:], s[:done])
+	}
 }
 
 // extend lengthens s by n elements that hold anything.
