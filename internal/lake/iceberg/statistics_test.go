@@ -41,7 +41,7 @@ func TestBounds(t *testing.T) {
 		nulls        int64
 	}{
 		"int":           {record.Int, func(c *record.Column) { c.AppendInt32(1); c.AppendNull(); c.AppendInt32(-1) }, []byte{255, 255, 255, 255}, []byte{1, 0, 0, 0}, 1},
-		"NaN":           {record.Float, floats(math.NaN(), 2, 1, math.NaN()), []byte{0, 0, 0x80, 0x3f}, []byte{0, 0, 0, 0x40}, 0},
+		"NaN":           {record.Float, floats(math.NaN(), 2, 1, math.NaN()), nil, nil, 0},
 		"only NaN":      {record.Float, floats(math.NaN()), nil, nil, 0},
 		"infinity":      {record.Float, floats(math.Inf(1), math.Inf(-1)), []byte{0, 0, 0x80, 0xff}, []byte{0, 0, 0x80, 0x7f}, 0},
 		"zero":          {record.Float, floats(0), []byte{0, 0, 0, 0x80}, []byte{0, 0, 0, 0}, 0},
@@ -51,7 +51,7 @@ func TestBounds(t *testing.T) {
 		"long text":     {record.String, texts(strings.Repeat("a", 20), strings.Repeat("é", 20)), []byte(strings.Repeat("a", 16)), []byte(strings.Repeat("é", 15) + "ê"), 0},
 		"no successor":  {record.Binary, texts("a", strings.Repeat("\xff", 20)), []byte("a"), nil, 0},
 		"long maximum":  {record.String, texts("a", strings.Repeat("z", 5000)), nil, nil, 0},
-		"long minimum":  {record.String, texts(strings.Repeat("a", 5000), "z"), []byte{}, []byte("z"), 0},
+		"long minimum":  {record.String, texts(strings.Repeat("a", 5000), "z"), nil, nil, 0},
 		"a row group whose maximum Parquet leaves out": {record.String, func(c *record.Column) {
 			for range 200_000 {
 				c.AppendString("m")

@@ -172,8 +172,9 @@ func (c *chunk) statistics(nulls, values int, lower, upper []byte) metadata.Enco
 		return metadata.EncodedStatistics{}
 	}
 	s := metadata.EncodedStatistics{Signed: c.column.SortOrder() == schema.SortSIGNED, AllNullValue: values == 0}
-	if s.SetNullCount(int64(nulls)); lower != nil {
-		s.SetMin(lower).SetMax(upper).ApplyStatSizeLimits(boundBytes)
+	// Both or neither: some readers take a missing bound for an empty one.
+	if s.SetNullCount(int64(nulls)); lower != nil && max(len(lower), len(upper)) <= boundBytes {
+		s.SetMin(lower).SetMax(upper)
 	}
 	return s
 }
@@ -182,7 +183,9 @@ func (c *chunk) statistics(nulls, values int, lower, upper []byte) metadata.Enco
 func (c *chunk) overall() metadata.EncodedStatistics {
 	var nulls, values int
 	var lower, upper []byte
+	bounded := true
 	for _, p := range c.pages {
+		bounded = bounded && (p.lower != nil || p.config.Stats.AllNullValue)
 		nulls, values = nulls+int(p.config.Stats.NullCount), values+int(p.config.Num)-int(p.config.Stats.NullCount)
 		if p.lower != nil && (lower == nil || c.plain.compare(p.lower, lower) < 0) {
 			lower = p.lower
@@ -190,6 +193,9 @@ func (c *chunk) overall() metadata.EncodedStatistics {
 		if p.upper != nil && (upper == nil || c.plain.compare(p.upper, upper) > 0) {
 			upper = p.upper
 		}
+	}
+	if !bounded {
+		lower, upper = nil, nil
 	}
 	return c.statistics(nulls, values, lower, upper)
 }

@@ -1,13 +1,16 @@
 package parquet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 	pq "github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
 	"github.com/tarnstream/tarn/internal/record"
 )
@@ -22,7 +25,8 @@ func Lookup(ctx context.Context, r pq.ReaderAtSeeker, field arrow.Field, rows []
 }
 
 // LookupAll is Lookup for several fields.
-func LookupAll(ctx context.Context, r pq.ReaderAtSeeker, fields []arrow.Field, rows []int) ([]arrow.Array, error) {
+func LookupAll(ctx context.Context, r pq.ReaderAtSeeker, fields []arrow.Field, rows []int) (_ []arrow.Array, err error) {
+	defer func() { err = cmp.Or(damage(recover()), err) }()
 	f, err := open(r)
 	columns := make([]arrow.Array, len(fields))
 	for i := 0; i < len(fields) && err == nil; i++ {
@@ -90,21 +94,31 @@ func (f *opened) scanGroup(ctx context.Context, group int, fields []arrow.Field,
 	return nil
 }
 
+// seekGroup uses the column's own reader: that of batches seeks in another goroutine, where damage would end the process.
 func (f *opened) seekGroup(ctx context.Context, group int, fields []arrow.Field, rows []int32, out *record.Column) error {
-	batches, err := f.batches(ctx, fields, []int{group}, 1)
+	reader, err := pqarrow.NewFileReader(f.footer, pqarrow.ArrowReadProperties{BatchSize: 1}, memory.DefaultAllocator)
 	if err != nil {
 		return err
 	}
-	defer batches.Release()
+	columns, stored, err := reader.GetFieldReaders(ctx, leaves(f.manifest, fields), []int{group})
+	if err != nil {
+		return err
+	}
+	column := columns[0]
+	defer column.Release()
 	for _, row := range rows {
-		if err := batches.SeekToRow(int64(row)); err != nil {
+		if err := column.SeekToRow(int64(row)); err != nil {
 			return err
 		}
-		columns, err := batches.next()
+		found, err := column.NextBatch(1)
+		if err != nil || found.Len() == 0 {
+			return cmp.Or(err, errFewerRows)
+		}
+		values, err := asFields(stored.Fields(), found.Chunks(), fields)
 		if err != nil {
 			return err
 		}
-		out.AppendRows(columns[0], []int32{0})
+		out.AppendRows(values[0], []int32{0})
 	}
 	return nil
 }

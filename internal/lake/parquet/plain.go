@@ -70,18 +70,16 @@ func (p *numbers[T]) sizeBytes() int { return len(arrow.GetBytes(p.values)) }
 func (p *numbers[T]) take() (values, lower, upper []byte) {
 	all := p.values
 	p.values = all[:0]
-	first := slices.IndexFunc(all, func(v T) bool { return !math.IsNaN(float64(v)) })
-	if first < 0 {
-		return arrow.GetBytes(all), nil, nil
+	if len(all) == 0 {
+		return nil, nil, nil
 	}
-	low, high := all[first], all[first]
-	for _, v := range all[first:] { // NaN fails both tests, and so stays out.
-		if v < low {
-			low = v
-		}
-		if v > high {
-			high = v
-		}
+	low, high := all[0], all[0]
+	for _, v := range all {
+		low, high = min(low, v), max(high, v)
+	}
+	// One NaN makes both NaN. Given the bounds of the other values, readers such as pyarrow would skip its row.
+	if math.IsNaN(float64(low)) {
+		return arrow.GetBytes(all), nil, nil
 	}
 	// The two zeros compare as equal here, but not in every reader.
 	if low == 0 {

@@ -22,7 +22,13 @@ var errFewerRows = errors.New("it holds fewer rows than its footer says")
 
 // Read calls visit with a file's rows in order, as the given fields. A field
 // that the file lacks is null, and one that has been widened since is cast.
-func Read(ctx context.Context, r pq.ReaderAtSeeker, fields []arrow.Field, visit func([]arrow.Array) error) error {
+func Read(ctx context.Context, r pq.ReaderAtSeeker, fields []arrow.Field, visit func([]arrow.Array) error) (err error) {
+	visiting := false
+	defer func() {
+		if !visiting { // A panic of the caller's says nothing about the file.
+			err = cmp.Or(damage(recover()), err)
+		}
+	}()
 	f, err := open(r)
 	if err != nil {
 		return err
@@ -43,14 +49,15 @@ func Read(ctx context.Context, r pq.ReaderAtSeeker, fields []arrow.Field, visit 
 		}
 	}
 	var library *batches
+	batchRows := f.batchRows()
 	if len(others) > 0 {
-		if library, err = f.batches(ctx, others, nil, readRows); err != nil {
+		if library, err = f.batches(ctx, others, nil, batchRows); err != nil {
 			return err
 		}
 		defer library.Release()
 	}
 	for left := f.footer.NumRows(); left > 0; {
-		rows := int(min(left, readRows))
+		rows := int(min(left, batchRows))
 		var fromLibrary []arrow.Array
 		if library != nil {
 			if fromLibrary, err = library.next(); err != nil {
@@ -68,12 +75,38 @@ func Read(ctx context.Context, r pq.ReaderAtSeeker, fields []arrow.Field, visit 
 				return fmt.Errorf("column %s: %w", field.Name, err)
 			}
 		}
-		if err := cmp.Or(ctx.Err(), visit(columns)); err != nil {
+		visiting = true
+		err = cmp.Or(ctx.Err(), visit(columns))
+		if visiting = false; err != nil {
 			return err
 		}
 		left -= int64(rows)
 	}
 	return nil
+}
+
+// damage makes an error of a panic, if there was one. The library trusts a file's headers, lengths and types.
+func damage(cause any) error {
+	if cause == nil {
+		return nil
+	}
+	return fmt.Errorf("it cannot be decoded: %v", cause)
+}
+
+// batchRows keeps a batch to a few row groups. Writers end those by size, so where
+// values are huge, readRows of them would fill memory and overflow an array's offsets.
+func (f *opened) batchRows() int64 {
+	const mostGroups = 4
+	var starts []int64
+	rows, total := int64(readRows), int64(0)
+	for g := range f.footer.NumRowGroups() {
+		if size := f.footer.MetaData().RowGroup(g).NumRows(); size > 0 {
+			if starts, total = append(starts, total), total+size; len(starts) >= mostGroups {
+				rows = min(rows, total-starts[len(starts)-mostGroups])
+			}
+		}
+	}
+	return max(rows, 1)
 }
 
 type opened struct {
@@ -111,17 +144,21 @@ func (f *opened) batches(ctx context.Context, fields []arrow.Field, groups []int
 }
 
 // next is called only where the footer promises more rows.
-func (b *batches) next() (_ []arrow.Array, err error) {
+func (b *batches) next() ([]arrow.Array, error) {
 	if !b.Next() {
 		return nil, cmp.Or(b.Err(), errFewerRows)
 	}
-	batch, columns := b.RecordBatch(), make([]arrow.Array, len(b.fields))
-	stored := batch.Schema().Fields()
-	for i, f := range b.fields {
+	return asFields(b.RecordBatch().Schema().Fields(), b.RecordBatch().Columns(), b.fields)
+}
+
+// asFields turns the arrays of some stored fields into those of a table's.
+func asFields(stored []arrow.Field, arrays []arrow.Array, fields []arrow.Field) (_ []arrow.Array, err error) {
+	columns := make([]arrow.Array, len(fields))
+	for i, f := range fields {
 		at := record.ByID(stored, f)
 		if at < 0 {
-			columns[i] = record.Nulls(f.Type, int(batch.NumRows()))
-		} else if columns[i], err = record.Cast(batch.Column(at), f.Type, record.ByID); err != nil {
+			columns[i] = record.Nulls(f.Type, arrays[0].Len())
+		} else if columns[i], err = record.Cast(arrays[at], f.Type, record.ByID); err != nil {
 			return nil, fmt.Errorf("column %s: %w", f.Name, err)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 	pq "github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
@@ -191,7 +192,7 @@ func describe(t *testing.T, footer *metadata.FileMetaData, group, leaf int) stri
 		t.Fatal(err)
 	case footer.Schema.Column(leaf).LogicalType().String() == "UUID":
 		return fmt.Sprint(chunk.NumValues())
-	case !s.HasMinMax():
+	case !s.HasMinMax() || s.Type() == pq.Types.Double: // Those have NaNs, which the library's bounds ignore.
 		return fmt.Sprint(chunk.NumValues(), s.NullCount())
 	}
 	return fmt.Sprintf("%d %d %x %x", chunk.NumValues(), s.NullCount(), s.EncodeMin(), s.EncodeMax())
@@ -244,6 +245,39 @@ func TestOneRowWithMoreValuesThanADictionaryHolds(t *testing.T) {
 		c.EndList()
 	}
 	agree(t, rand.New(rand.NewPCG(1, 2)), f, c.Finish())
+}
+
+func TestNoBoundsLeaveOutARow(t *testing.T) {
+	long := strings.Repeat("n", boundBytes+1)
+	for name, test := range map[string]struct {
+		dataType    arrow.DataType
+		usual, last string
+		bounded     bool
+	}{
+		"a NaN":              {record.Double, "1", `"NaN"`, false},
+		"pages of NaN":       {record.Float, `"NaN"`, "1", false},
+		"pages of null":      {record.Double, "null", "1", true},
+		"a long maximum":     {record.String, `"a"`, `"` + long + `"`, false},
+		"a long minimum":     {record.String, `"z"`, `"` + long + `"`, false},
+		"only empty strings": {record.String, `""`, `""`, true},
+	} {
+		column, _, err := array.FromJSON(memory.DefaultAllocator, test.dataType, strings.NewReader("["+strings.Repeat(test.usual+",", pageLevels+stepRows)+test.last+"]"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		schema := arrow.NewSchema([]arrow.Field{record.Field("c", test.dataType)}, nil)
+		written, err := Write(io.Discard, schema, func(add func([]arrow.Array) error) error { return add([]arrow.Array{column}) })
+		if err != nil {
+			t.Fatal(err)
+		}
+		chunk, err := written.Footer.RowGroup(0).ColumnChunk(0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if s, err := chunk.Statistics(); err != nil || s.HasMinMax() != test.bounded || (chunk.GetColumnIndexLocation() != nil) != test.bounded {
+			t.Errorf("%s: the statistics or the page index are wrong; want bounds: %t (%v)", name, test.bounded, err)
+		}
+	}
 }
 
 func TestANullInARequiredFieldIsRefused(t *testing.T) {
