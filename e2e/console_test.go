@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"syscall"
 	"testing"
 
@@ -68,6 +69,7 @@ func TestConsoleFollowsAccessAndShowsDataAsText(t *testing.T) {
 		}
 		return err
 	}))
-	_, err := output(pythonPath, "console_users.py", awaitAddress(t, node, `listening.* url=(\S+)`), markup)
+	url := awaitAddress(t, node, `listening.* url=(\S+)`)
+	_, err := output(pythonPath, "console_users.py", url, markup, strconv.Itoa(node.cmd.Process.Pid), s.configPath)
 	must(t, node.explain(err))
 }

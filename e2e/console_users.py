@@ -1,7 +1,10 @@
-"""Uses the console of a node with users, whose data is full of markup. Usage: console_users.py URL MARKUP"""
+"""Uses the console of a node with users, whose data is full of markup. Usage: console_users.py URL MARKUP PID CONFIG"""
 
 import csv
+import os
+import signal
 import sys
+from pathlib import Path
 
 from playwright.sync_api import Locator, expect
 
@@ -149,9 +152,24 @@ def outage(c: Console) -> None:
         )
 
 
+def reloads(c: Console) -> None:
+    pid, config = int(sys.argv[3]), Path(sys.argv[4])
+    good, findings = config.read_text(), c.page.get_by_label("Findings")
+    for added, title, cause in (
+        ("pipelnes: []", "A reload was refused", "pipelnes"),
+        ("log: {level: debug}", "A restart is needed", "log.level"),
+    ):
+        config.write_text(good + added)
+        os.kill(pid, signal.SIGHUP)
+        expect(findings.get_by_role("listitem").first).to_contain_text(title)
+        expect(findings).to_contain_text(cause)
+    expect(findings).not_to_contain_text("refused")
+
+
 with open_console(sys.argv[1]) as console:
     stranger(console)
     reader(console)
     admin(console)
     narrow(console)
     outage(console)
+    reloads(console)

@@ -1,6 +1,6 @@
 // Reads a status as an operator would: what is wrong, why, and what to do. docs/operations.md has the long form.
 
-/** @import {Forward, Roster, Status, Table, Wait} from "./types.js" */
+/** @import {Forward, Reload, Roster, Status, Table, Wait} from "./types.js" */
 import { count, counted, duration } from "./format.js";
 import { forwardName } from "./history.js";
 import { isAdmin } from "./live.js";
@@ -160,6 +160,28 @@ export function ofCluster(roster) {
 }
 
 /**
+ * Tells of a node whose configuration is not, or not yet, the one in its file.
+ * @param {Reload} r
+ */
+function ofReload(r) {
+  const subjects = r.node ? [{ name: r.node, href: link("cluster") }] : [];
+  /** @type {Finding[]} */
+  const found = [];
+  if (r.state === "refused") {
+    const advice = "The pipelines run on as they were. Remove the cause, and reload again.";
+    found.push({ severity: "warn", title: "A reload was refused", subjects, cause: r.error, advice });
+  } else if (r.state === "applying" && (r.restarted || r.stopped)) {
+    const advice = "The pipelines that it stops must commit first. If this lasts, check the catalog and the store.";
+    found.push({ severity: "info", title: "A reload is waiting", subjects, advice, since: r.time });
+  }
+  if (r.needs_restart) {
+    const advice = "These keys have changed in the file, and keep their old values until the node restarts.";
+    found.push({ severity: "warn", title: "A restart is needed", subjects, cause: r.needs_restart.join(", "), advice });
+  }
+  return found;
+}
+
+/**
  * Joins like findings, and puts the gravest first. The waits of one outage differ in their details, but it is told once.
  * @param {Finding[]} findings
  */
@@ -185,11 +207,12 @@ export function diagnose(status) {
   const ofPipelines = status.pipelines.flatMap((p) => {
     const subject = { name: p.name, href: link("tables") };
     const found = ofWaits(p.waits, subject);
-    const advice = "Remove the cause, and restart the node.";
+    const advice = "Remove the cause, and then reload the node with SIGHUP, or restart it.";
     if (p.error) found.push({ severity: "bad", title: "A pipeline has stopped", subjects: [subject], cause: p.error, advice });
     return found;
   });
-  return merge([...ofPipelines, ...status.tables.flatMap(ofTable), ...status.forwards.flatMap(ofForward), ...ofCluster(status.cluster)]);
+  const ofNodes = [...ofCluster(status.cluster), ...(status.reloads ?? []).flatMap(ofReload)];
+  return merge([...ofPipelines, ...status.tables.flatMap(ofTable), ...status.forwards.flatMap(ofForward), ...ofNodes]);
 }
 
 /** @param {Table} t */

@@ -11,6 +11,17 @@ export interface Status {
   tables: Table[];
   forwards: Forward[];
   cluster?: Roster;
+  reloads?: Reload[];
+}
+
+export interface Reload {
+  node?: string;
+  state: "applying" | "applied" | "refused";
+  time: string;
+  error?: string;
+  restarted?: string[];
+  stopped?: string[];
+  needs_restart?: string[];
 }
 
 export interface Wait {

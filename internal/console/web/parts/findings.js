@@ -23,6 +23,7 @@ function resume(finding) {
 /** @param {Finding} f */
 function item(f) {
   const more = f.subjects.length - maxSubjects;
+  const links = f.subjects.slice(0, maxSubjects).map((s) => h("a", { href: s.href }, s.name));
   return h(
     "li.finding",
     { key: `${f.title} ${f.resumable && f.cause}`, class: f.severity },
@@ -31,12 +32,7 @@ function item(f) {
       "div",
       {},
       h("h2", {}, f.title, f.since && h("small", {}, ` for ${since(f.since)}`)),
-      h(
-        "p.subjects",
-        {},
-        f.subjects.slice(0, maxSubjects).map((s) => h("a", { href: s.href }, s.name)),
-        more > 0 && `and ${more} more`,
-      ),
+      links.length > 0 && h("p.subjects", {}, links, more > 0 && `and ${more} more`),
       f.cause && h("p.cause", {}, f.cause),
       h("p.advice", {}, f.advice),
       f.resumable && isAdmin() && button("Resume", () => resume(f), { busy: resuming.busy }),
