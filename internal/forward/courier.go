@@ -11,6 +11,7 @@ import (
 	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/record"
 	"github.com/tarnstream/tarn/internal/sink"
+	"github.com/tarnstream/tarn/internal/source"
 )
 
 // courier takes parcels to the sinks or the spool, and the spool to the sinks. It is one goroutine, which is what keeps the order.
@@ -252,7 +253,7 @@ func (c *courier) spoolUntil(ctx context.Context, until time.Time) error {
 }
 
 // await returns at a time unless that is zero, on a signal, or when an operator acts.
-func (c *courier) await(ctx context.Context, until time.Time, wake signal) {
+func (c *courier) await(ctx context.Context, until time.Time, wake source.Signal) {
 	if until.IsZero() {
 		until = time.Now().Add(markInterval) // Finished files may be waiting for the offsets to be stored.
 	}

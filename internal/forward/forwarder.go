@@ -33,8 +33,8 @@ type Forwarder struct {
 	waits *pipeline.Waits
 
 	paused  atomic.Bool
-	nudged  signal // An operator has acted.
-	retried signal // Resume was called on a group that has failed.
+	nudged  source.Signal // An operator has acted.
+	retried source.Signal // Resume was called on a group that has failed.
 }
 
 // New returns a forwarder that is not yet running. The plan must have a sink.
@@ -44,7 +44,7 @@ func New(plan Plan) *Forwarder {
 		Plan: plan, board: board{state: Starting, topicWaits: map[string]*pipeline.Waits{}, warnedAt: map[string]time.Time{}},
 		waits:  pipeline.NewWaits(plan.Log),
 		group:  &group{log: plan.Log, turn: make(chan struct{}, 1), roster: newRoster(plan.Settings, plan.Sinks)},
-		nudged: newSignal(), retried: newSignal(),
+		nudged: source.NewSignal(), retried: source.NewSignal(),
 	}
 }
 
@@ -189,14 +189,14 @@ func (f *Forwarder) Resume() {
 		f.Log.Info("resumed")
 	}
 	f.group.pardon()
-	f.nudged.raise()
+	f.nudged.Raise()
 	f.Retry()
 }
 
 // Retry has a failed group try again.
 func (f *Forwarder) Retry() {
 	if f.Status().State == Failed {
-		f.retried.raise()
+		f.retried.Raise()
 	}
 }
 

@@ -20,13 +20,13 @@ type intake struct {
 	feed  source.Feed
 	loop  *pipeline.Loop[*parcel]
 
-	room      signal
+	room      source.Signal
 	renderers map[int32]Renderer
 	open      *parcel // Waits for the Advance that follows each Apply and Reject.
 }
 
 func newIntake(feed source.Feed, topic source.Topic, t Topic, q *queue, waits *pipeline.Waits) *intake {
-	in := &intake{Topic: t, topic: topic, queue: q, feed: feed, room: newSignal(), renderers: map[int32]Renderer{}}
+	in := &intake{Topic: t, topic: topic, queue: q, feed: feed, room: source.NewSignal(), renderers: map[int32]Renderer{}}
 	settings := pipeline.Settings{Topic: topic.Name, CommitInterval: time.Hour, Policy: t.Policy, Paused: func() bool { return false }}
 	in.loop = pipeline.New[*parcel](settings, in.feed, in, waits)
 	return in

@@ -10,18 +10,6 @@ import (
 	"github.com/tarnstream/tarn/internal/source"
 )
 
-// signal wakes one goroutine, now or at its next wait.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
 // parcel is a run of one partition's offsets, with a copy of their events.
 type parcel struct {
 	origin  record.Origin
@@ -68,28 +56,30 @@ func (p *parcel) event(msg *record.Message, body []byte) record.Event {
 // queue carries parcels from the topics' loops to one courier.
 type queue struct {
 	limitBytes int
-	changed    signal
+	changed    source.Signal
 
 	mu      sync.Mutex
 	parcels []*parcel
 	// heldBytes includes the parcels that have been taken, and not yet given back.
 	heldBytes int
 	closed    bool
-	waiters   []signal
+	waiters   []source.Signal
 }
 
-func newQueue(limitBytes int) *queue { return &queue{limitBytes: limitBytes, changed: newSignal()} }
+func newQueue(limitBytes int) *queue {
+	return &queue{limitBytes: limitBytes, changed: source.NewSignal()}
+}
 
 func (q *queue) put(p *parcel) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	p.queuedAt = time.Now()
 	q.parcels, q.heldBytes = append(q.parcels, p), q.heldBytes+p.sizeBytes
-	q.changed.raise()
+	q.changed.Raise()
 }
 
 // full raises room once there is some, if it reports true.
-func (q *queue) full(room signal) bool {
+func (q *queue) full(room source.Signal) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	full := q.heldBytes >= q.limitBytes
@@ -103,7 +93,7 @@ func (q *queue) close() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.closed = true
-	q.changed.raise()
+	q.changed.Raise()
 }
 
 // over reports whether no parcel will ever come.
@@ -139,7 +129,7 @@ func (q *queue) giveBack(taken []*parcel) {
 		parcels.Put(p)
 	}
 	for _, room := range q.waiters {
-		room.raise()
+		room.Raise()
 	}
 	q.waiters = q.waiters[:0]
 }

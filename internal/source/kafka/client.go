@@ -16,6 +16,8 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/tarnstream/tarn/internal/source"
 )
 
 const (
@@ -37,7 +39,7 @@ type Client struct {
 	ctx     context.Context // Ends with Close.
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
-	reroute signal
+	reroute source.Signal
 
 	// mu guards what follows, and the state of every feed and partition.
 	mu         sync.Mutex
@@ -60,7 +62,7 @@ func Dial(settings Settings, bufferBytes int64, log *slog.Logger) (*Client, erro
 		bufferBytes: int(min(max(bufferBytes, minBufferBytes), 1<<30)),
 		goneAfter:   5 * time.Second,
 		idleAfter:   time.Second,
-		reroute:     newSignal(),
+		reroute:     source.NewSignal(),
 		partitions:  map[*partition]struct{}{},
 		fetchers:    map[int32]*fetcher{},
 	}
@@ -77,27 +79,10 @@ func (c *Client) Close() {
 	c.workers.Wait()
 }
 
-// signal wakes one goroutine, and remembers one wake-up that came early.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
+// after returns the end of a wait, or for a wait of zero the time that never comes.
+func after(wait time.Duration) time.Time {
+	if wait <= 0 {
+		return time.Time{}
 	}
-}
-
-// wait returns when s is raised, ctx ends or, unless it is zero, the timeout passes.
-func (s signal) wait(ctx context.Context, timeout time.Duration) {
-	var expired <-chan time.Time
-	if timeout > 0 {
-		expired = time.After(timeout)
-	}
-	select {
-	case <-s:
-	case <-expired:
-	case <-ctx.Done():
-	}
+	return time.Now().Add(wait)
 }

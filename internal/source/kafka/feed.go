@@ -21,7 +21,7 @@ const (
 type feed struct {
 	client     *Client
 	topic      source.Topic
-	ready      signal
+	ready      source.Signal
 	partitions map[int32]*partition
 	turn       turn
 }
@@ -62,7 +62,7 @@ type partition struct {
 
 // Open returns a feed of the topic, with no partition started.
 func (c *Client) Open(topic source.Topic) source.Feed {
-	return &feed{client: c, topic: topic, ready: newSignal(), partitions: map[int32]*partition{}}
+	return &feed{client: c, topic: topic, ready: source.NewSignal(), partitions: map[int32]*partition{}}
 }
 
 func (f *feed) Start(index int32, at source.Position) {
@@ -78,7 +78,7 @@ func (f *feed) Start(index int32, at source.Position) {
 		takenAt: time.Now(), reader: reader{nextOffset: at.Offset, epoch: at.Epoch - 1},
 	}
 	f.partitions[index], c.partitions[p] = p, struct{}{}
-	c.reroute.raise()
+	c.reroute.Raise()
 }
 
 func (f *feed) Ready() <-chan struct{} { return f.ready }
@@ -112,7 +112,7 @@ func (f *feed) Take(index int32) (source.Chunk, bool, error) {
 		if chunk, ok := p.unpack(); ok {
 			// More may wait behind this chunk: another, or an error.
 			if len(p.queue) > 0 || p.err() != nil {
-				f.ready.raise()
+				f.ready.Raise()
 			}
 			return chunk, true, nil
 		}
@@ -181,7 +181,7 @@ func (p *partition) push(s *segment) {
 	p.feed.client.heldBytes += s.sizeBytes()
 	p.fetchOffset, p.fetchedAt, p.emptyFetches = s.nextOffset, time.Now(), 0
 	p.servedAt = p.fetchedAt
-	p.feed.ready.raise()
+	p.feed.ready.Raise()
 }
 
 // drop frees the first n segments.
@@ -227,11 +227,11 @@ func (p *partition) fail(err error) {
 	p.leader = noLeader
 	if failure.ClassOf(err) == failure.Retriable {
 		p.failing.Fail(err, time.Now(), maxBackoff)
-		p.feed.client.reroute.raise()
+		p.feed.client.reroute.Raise()
 	} else {
 		p.fatal = err
 	}
-	p.feed.ready.raise()
+	p.feed.ready.Raise()
 }
 
 func (p *partition) failCall(err error) {
@@ -245,7 +245,7 @@ func (p *partition) failGone(format string, args ...any) {
 func (p *partition) clearFailure() {
 	if p.failing.Err != nil {
 		p.failing = failure.Streak{}
-		p.feed.ready.raise()
+		p.feed.ready.Raise()
 	}
 }
 

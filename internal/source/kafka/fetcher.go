@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnstream/tarn/internal/failure"
+	"github.com/tarnstream/tarn/internal/source"
 )
 
 const (
@@ -28,7 +29,7 @@ const (
 type fetcher struct {
 	client *Client
 	broker int32
-	wake   signal
+	wake   source.Signal
 }
 
 // ask is a partition as it stood when a request was made, readable without the lock.
@@ -70,7 +71,7 @@ func (f *fetcher) run() {
 		if len(r.fetch) > 0 {
 			f.fetch(r.fetch, r.maxBytes, r.wait)
 		} else {
-			f.wake.wait(c.ctx, r.wait)
+			f.wake.Await(c.ctx, after(r.wait))
 		}
 	}
 }
@@ -225,7 +226,7 @@ func (c *Client) accept(a ask, answer *kmsg.FetchResponseTopicPartition, crowded
 	}
 	if p.end != answer.LastStableOffset {
 		p.end = answer.LastStableOffset
-		p.feed.ready.raise()
+		p.feed.ready.Raise()
 	}
 	if whole.cutBytes > 0 {
 		p.batchBytes = min(whole.cutBytes, c.bufferBytes)

@@ -7,6 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarnstream/tarn/internal/source"
 )
 
 // route finds a leader for each partition that lacks one, until the client closes.
@@ -14,7 +16,7 @@ func (c *Client) route() {
 	for c.ctx.Err() == nil {
 		due, names, wait := c.unrouted()
 		if len(due) == 0 {
-			c.reroute.wait(c.ctx, wait)
+			c.reroute.Await(c.ctx, after(wait))
 			continue
 		}
 		topics, err := c.metadata(c.ctx, names)
@@ -78,10 +80,10 @@ func (c *Client) assign(p *partition, topic *kmsg.MetadataResponseTopic) {
 	p.topicID, p.leader, p.leaderEpoch = topic.TopicID, found.Leader, found.LeaderEpoch
 	c.log.Debug("found a partition's leader", "topic", p.feed.topic.Name, "partition", p.index, "broker", p.leader, "epoch", p.leaderEpoch)
 	if c.fetchers[p.leader] == nil {
-		c.fetchers[p.leader] = &fetcher{client: c, broker: p.leader, wake: newSignal()}
+		c.fetchers[p.leader] = &fetcher{client: c, broker: p.leader, wake: source.NewSignal()}
 		c.workers.Go(c.fetchers[p.leader].run)
 	}
-	c.fetchers[p.leader].wake.raise()
+	c.fetchers[p.leader].wake.Raise()
 }
 
 // disown handles metadata that lacks the partition.
@@ -98,6 +100,6 @@ func (c *Client) disown(p *partition, why string) {
 
 func (c *Client) wakeFetchers() {
 	for _, f := range c.fetchers {
-		f.wake.raise()
+		f.wake.Raise()
 	}
 }

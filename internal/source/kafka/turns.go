@@ -77,7 +77,7 @@ func (t *turns) call() {
 	if len(t.waiting) > 0 && t.roomFor(t.waiting[0], time.Now()) {
 		f := t.waiting[0]
 		t.waiting, f.turn.called, f.turn.queued = slices.Delete(t.waiting, 0, 1), true, false
-		f.ready.raise()
+		f.ready.Raise()
 	}
 }
 

@@ -4,12 +4,14 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/tarnstream/tarn/internal/source"
 )
 
 func TestFeedsTakeTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := &Client{turns: turns{limitBytes: 100, stuckAfter: time.Second, loans: map[*loan]struct{}{}}}
-		a, b, d := &feed{client: c, ready: newSignal()}, &feed{client: c, ready: newSignal()}, &feed{client: c, ready: newSignal()}
+		a, b, d := &feed{client: c, ready: source.NewSignal()}, &feed{client: c, ready: source.NewSignal()}, &feed{client: c, ready: source.NewSignal()}
 		var last []*loan
 		take := func(f *feed, want bool, when string) {
 			t.Helper()

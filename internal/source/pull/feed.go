@@ -17,7 +17,7 @@ type feed struct {
 	source *Source
 	topic  source.Topic
 	until  time.Time // Zero if it has no end.
-	ready  signal
+	ready  source.Signal
 	lanes  map[int32]*lane
 }
 
@@ -61,30 +61,4 @@ func (f *feed) Close() {
 	f.source.mu.Lock()
 	defer f.source.mu.Unlock()
 	f.source.lanes = slices.DeleteFunc(f.source.lanes, func(l *lane) bool { return l.feed == f })
-}
-
-// signal wakes one goroutine, now or when it next waits.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-// await returns at the signal or at a time, and reports false if ctx has ended. A nil signal and the zero time never come.
-func (s signal) await(ctx context.Context, until time.Time) bool {
-	var due <-chan time.Time
-	if !until.IsZero() {
-		due = time.After(time.Until(until))
-	}
-	select {
-	case <-s:
-	case <-due:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

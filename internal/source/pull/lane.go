@@ -21,7 +21,7 @@ type lane struct {
 
 	stopReading, stopReleasing context.CancelFunc
 	running                    sync.WaitGroup
-	room, woken, owing         signal
+	room, woken, owing         source.Signal
 
 	// using is held to call Done and to close the reader, which must not overlap.
 	using sync.Mutex
@@ -44,7 +44,7 @@ type queued struct {
 }
 
 func newLane(f *feed, partition int32, at source.Position) *lane {
-	return &lane{feed: f, partition: partition, at: at, durable: at.Cursor.Text(), room: newSignal(), woken: newSignal(), owing: newSignal()}
+	return &lane{feed: f, partition: partition, at: at, durable: at.Cursor.Text(), room: source.NewSignal(), woken: source.NewSignal(), owing: source.NewSignal()}
 }
 
 func (l *lane) start() {
@@ -79,11 +79,11 @@ func (l *lane) keepReading(ctx context.Context) {
 		l.readErr, l.atEnd = err, false
 		l.mu.Unlock()
 		// After a fatal error the reader stays for Done, since what came before it is still committed.
-		if l.ready.raise(); failure.ClassOf(err) != failure.Retriable {
+		if l.ready.Raise(); failure.ClassOf(err) != failure.Retriable {
 			return
 		}
 		l.setReader(nil)
-		if streak.Fail(err, time.Now(), failure.DefaultMaxBackoff); !signal(nil).await(ctx, streak.RetryAt) {
+		if streak.Fail(err, time.Now(), failure.DefaultMaxBackoff); !source.Signal(nil).Await(ctx, streak.RetryAt) {
 			return
 		}
 	}
@@ -107,7 +107,7 @@ func (l *lane) read(ctx context.Context, streak *failure.Streak) error {
 			break
 		}
 		if b.AtEnd && len(b.Messages) == 0 {
-			l.woken.await(ctx, calledAt.Add(minPoll))
+			l.woken.Await(ctx, calledAt.Add(minPoll))
 		}
 	}
 	return nil
@@ -123,7 +123,7 @@ func (l *lane) setReader(reader Reader) {
 	if old != nil {
 		old.Close()
 	}
-	l.owing.raise()
+	l.owing.Raise()
 }
 
 func (l *lane) awaitRoom(ctx context.Context) bool {
@@ -135,7 +135,7 @@ func (l *lane) awaitRoom(ctx context.Context) bool {
 		if room {
 			return true
 		}
-		l.room.await(ctx, time.Time{})
+		l.room.Await(ctx, time.Time{})
 	}
 	return false
 }
@@ -165,7 +165,7 @@ func (l *lane) put(b Batch, calledAt time.Time) (last bool) {
 		return after
 	}
 
-	defer l.ready.raise()
+	defer l.ready.Raise()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if n := len(l.queue) - 1; count == 0 && n >= 0 && len(l.queue[n].Messages) == 0 {
@@ -174,7 +174,7 @@ func (l *lane) put(b Batch, calledAt time.Time) (last bool) {
 	l.queue, l.queuedBytes = append(l.queue, queued{chunk, sizeBytes}), l.queuedBytes+sizeBytes
 	l.at, l.atEnd, l.through, l.readErr = source.Position{Offset: chunk.NextOffset, Cursor: after}, b.AtEnd || chunk.Last, through, nil
 	if l.through.Before(l.wanted) {
-		l.woken.raise()
+		l.woken.Raise()
 	}
 	return chunk.Last
 }
@@ -190,7 +190,7 @@ func (l *lane) take() (source.Chunk, bool, error) {
 	}
 	first := l.queue[0]
 	l.queue[0], l.queue, l.queuedBytes = queued{}, l.queue[1:], l.queuedBytes-first.sizeBytes
-	l.room.raise()
+	l.room.Raise()
 	return first.Chunk, true, nil
 }
 
@@ -207,7 +207,7 @@ func (l *lane) wake() {
 	l.mu.Lock()
 	l.wanted = time.Now()
 	l.mu.Unlock()
-	l.woken.raise()
+	l.woken.Raise()
 	l.hurry()
 }
 
@@ -224,12 +224,12 @@ func (l *lane) release(cursor string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.durable = cursor
-	l.owing.raise()
+	l.owing.Raise()
 }
 
 func (l *lane) keepReleasing(ctx context.Context) {
 	var streak failure.Streak
-	for l.owing.await(ctx, streak.RetryAt) {
+	for l.owing.Await(ctx, streak.RetryAt) {
 		err := l.tell(ctx)
 		if ctx.Err() != nil {
 			return
@@ -238,7 +238,7 @@ func (l *lane) keepReleasing(ctx context.Context) {
 		l.doneErr = err
 		l.mu.Unlock()
 		if err != nil || streak.Err != nil {
-			l.ready.raise()
+			l.ready.Raise()
 		}
 		switch {
 		case err == nil:

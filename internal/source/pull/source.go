@@ -93,7 +93,7 @@ func (s *Source) OpenUntil(topic source.Topic, until time.Time) source.Feed {
 }
 
 func (s *Source) open(topic source.Topic, until time.Time) *feed {
-	return &feed{source: s, topic: topic, until: until, ready: newSignal(), lanes: map[int32]*lane{}}
+	return &feed{source: s, topic: topic, until: until, ready: source.NewSignal(), lanes: map[int32]*lane{}}
 }
 
 // Release tells the source, soon, that all of a partition up to a cursor is durable. If the partition is not being read, its next start does.
