@@ -12,14 +12,9 @@ import (
 	"github.com/tarnstream/tarn/internal/source"
 )
 
-// LetterFilter chooses the dead letters that meet all of its conditions.
+// LetterFilter is an ingest.LetterFilter as a user writes it.
 type LetterFilter struct {
-	Table string `json:"table,omitempty"`
-	// Cause is text that the cause contains.
-	Cause      string `json:"cause,omitempty"`
-	Partition  *int32 `json:"partition,omitempty"`
-	FromOffset *int64 `json:"from_offset,omitempty"`
-	ToOffset   *int64 `json:"to_offset,omitempty"` // Inclusive.
+	ingest.LetterMatch
 	// Since is a time, a date, or how long ago.
 	Since string `json:"since,omitempty"`
 }
@@ -33,7 +28,7 @@ func (f LetterFilter) Validate() error {
 }
 
 func (f LetterFilter) resolve() (ingest.LetterFilter, error) {
-	filter := ingest.LetterFilter{Table: f.Table, Cause: f.Cause, Partition: f.Partition, FromOffset: f.FromOffset, ToOffset: f.ToOffset}
+	filter := ingest.LetterFilter{LetterMatch: f.LetterMatch}
 	switch {
 	case negative(f.Partition) || negative(f.FromOffset) || negative(f.ToOffset):
 		return filter, malformedf("a partition or offset is negative; they count from 0")
@@ -66,7 +61,7 @@ func (f LetterFilter) parameters(all bool) url.Values {
 }
 
 func parseFilter(v url.Values) (ingest.LetterFilter, error) {
-	f := LetterFilter{Table: v.Get("table"), Cause: v.Get("cause"), Since: v.Get("since")}
+	f := LetterFilter{LetterMatch: ingest.LetterMatch{Table: v.Get("table"), Cause: v.Get("cause")}, Since: v.Get("since")}
 	err := errors.Join(parseNumber(v, "partition", &f.Partition), parseNumber(v, "from_offset", &f.FromOffset), parseNumber(v, "to_offset", &f.ToOffset))
 	if err != nil {
 		return ingest.LetterFilter{}, malformed{err}

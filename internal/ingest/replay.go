@@ -17,17 +17,22 @@ import (
 	"github.com/tarnstream/tarn/internal/table"
 )
 
-// LetterFilter picks dead letters. Its zero value picks all that are open.
-type LetterFilter struct {
+// LetterMatch holds the conditions on dead letters that mean the same whenever they are read.
+type LetterMatch struct {
 	// Table names a table or a pipeline.
 	Table string `json:"table,omitempty"`
 	// Cause is text that the cause must hold, in any case.
 	Cause     string `json:"cause,omitempty"`
 	Partition *int32 `json:"partition,omitempty"`
 	// FromOffset and ToOffset are inclusive.
-	FromOffset *int64    `json:"from_offset,omitempty"`
-	ToOffset   *int64    `json:"to_offset,omitempty"`
-	Since      time.Time `json:"since,omitzero"`
+	FromOffset *int64 `json:"from_offset,omitempty"`
+	ToOffset   *int64 `json:"to_offset,omitempty"`
+}
+
+// LetterFilter picks dead letters. Its zero value picks all that are open.
+type LetterFilter struct {
+	LetterMatch
+	Since time.Time `json:"since,omitzero"`
 	// All picks closed letters too.
 	All bool `json:"all,omitempty"`
 }
