@@ -93,8 +93,8 @@ func race(t *testing.T, shards int, latencies ...time.Duration) (writers []*writ
 		t.Fatal(err)
 	}
 	all, err := commit.ReadLedger(table.State())
-	if count, _ := commit.ShardCount(table.State()); err != nil || count != shards {
-		t.Fatal(count, err)
+	if each, _ := commit.ReadLedgers(table.State()); err != nil || len(each) != shards {
+		t.Fatal(len(each), err)
 	}
 	for i, w := range writers {
 		if all.Partitions[i].Next != int64(w.commits) || w.writes != w.commits {

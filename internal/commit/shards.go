@@ -11,12 +11,6 @@ import (
 	"github.com/tarnstream/tarn/internal/lake"
 )
 
-// ShardCount returns how many shards a table has, or zero if tarn has never committed to it.
-func ShardCount(state *lake.State) (int, error) {
-	stored, err := readStored(state)
-	return len(stored.Shards), err
-}
-
 // ReadLedgers returns the ledger of each of a table's shards. That of one which has yet to commit has no CommitID.
 func ReadLedgers(state *lake.State) ([]Ledger, error) {
 	stored, err := readStored(state)

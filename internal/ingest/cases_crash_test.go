@@ -21,7 +21,7 @@ import (
 
 	"github.com/tarnstream/tarn/internal/ingest"
 	"github.com/tarnstream/tarn/internal/lake"
-	"github.com/tarnstream/tarn/internal/lake/iceberg"
+	"github.com/tarnstream/tarn/internal/lake/catalog"
 	"github.com/tarnstream/tarn/internal/lake/laketest"
 )
 
@@ -202,7 +202,7 @@ func TestAZombieIsRefusedByTheSQLiteCatalog(t *testing.T) {
 			dir, s := t.TempDir(), &site{memoryLog: newLog(1), t: t, settings: ingest.DefaultSettings()}
 			s.settings.Name, s.settings.Source.Kafka.Topics = "main", []string{topic}
 			open := func() lake.Catalog {
-				l, err := iceberg.OpenLocal(t.Context(), dir)
+				l, err := catalog.Open(t.Context(), catalog.DefaultSettings(), dir, "")
 				s.must(err)
 				t.Cleanup(func() { _ = l.Close() })
 				return l

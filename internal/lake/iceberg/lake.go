@@ -36,7 +36,6 @@ type Lake struct {
 	store     store.Store
 	warehouse string // A location, without a slash at its end.
 	namespace icetable.Identifier
-	close     func() error
 	turns     lake.Turns
 }
 
@@ -47,11 +46,8 @@ func New(c Catalog, files store.Store, warehouse string) *Lake {
 
 // NewIn returns the lake of one namespace. Its new tables go under the location warehouse, unless the catalog is a Placer.
 func NewIn(c Catalog, files store.Store, warehouse string, namespace icetable.Identifier) *Lake {
-	return &Lake{catalog: c, store: files, warehouse: warehouse, namespace: namespace, close: func() error { return nil }}
+	return &Lake{catalog: c, store: files, warehouse: warehouse, namespace: namespace}
 }
-
-// Close closes the catalog.
-func (l *Lake) Close() error { return l.close() }
 
 // Names lists the tables in order.
 func (l *Lake) Names(ctx context.Context) ([]string, error) {

@@ -43,26 +43,6 @@ var useOurStores = sync.OnceFunc(func() {
 	}
 })
 
-// OpenLocal opens, or creates, the SQLite catalog and the warehouse in a data directory.
-func OpenLocal(ctx context.Context, dataDir string) (*Lake, error) {
-	dir, err := filepath.Abs(dataDir)
-	if err != nil {
-		return nil, err
-	}
-	warehouse, err := LocalWarehouse(dir)
-	if err != nil {
-		return nil, err
-	}
-	namespace := icetable.Identifier{DefaultName}
-	c, closeDB, err := OpenSQLite(ctx, dir, DefaultName, namespace)
-	if err != nil {
-		return nil, err
-	}
-	l := NewIn(c, store.Local{Disk: store.OS{}}, warehouse, namespace)
-	l.close = closeDB
-	return l, nil
-}
-
 // LocalWarehouse makes the warehouse of a data directory, whose path is absolute, and returns its location.
 func LocalWarehouse(dir string) (string, error) {
 	if i := strings.IndexAny(dir, "%#?"); i >= 0 {
