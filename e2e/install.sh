@@ -18,13 +18,17 @@ for server in kafka connect rest spark hudi pulsar; do
     dependency:copy-dependencies -DoutputDirectory="$cache/$server/lib" >&2
   cp "$here/$server/pom.xml" "$cache/$server/"
 done
-for source in rest/Catalog.java spark/Shell.java hudi/Reader.java; do
-  cmp -s "$here/$source" "$cache/$source" && continue
+# compile SOURCE...: for the server whose folder has the first.
+compile() {
+  local server=$cache/${1%/*} mark=$cache/$1 sources=("${@/#/$here/}")
+  cat "${sources[@]}" | cmp -s - "$mark" && return
   need javac "a JDK"
-  server=$cache/${source%/*}
-  javac -proc:none -cp "$server/lib/*" -d "$server/classes" "$here/$source" >&2
-  cp "$here/$source" "$server/"
-done
+  javac -proc:none -cp "$server/lib/*" -d "$server/classes" "${sources[@]}" >&2
+  cat "${sources[@]}" >"$mark"
+}
+compile rest/Catalog.java
+compile spark/Shell.java spark/Answers.java
+compile hudi/Reader.java spark/Answers.java
 if ! cmp -s "$here/requirements.txt" "$cache/venv/requirements.txt"; then
   need python3 "Python 3.11 or later"
   python3 -m venv "$cache/venv" >&2

@@ -1,89 +1,18 @@
-import com.fasterxml.jackson.databind.ObjectMapper;
-import java.io.BufferedReader;
-import java.io.InputStreamReader;
-import java.io.PrintStream;
-import java.math.BigDecimal;
-import java.nio.charset.StandardCharsets;
-import java.time.LocalDateTime;
-import java.time.format.DateTimeFormatter;
-import java.time.temporal.Temporal;
-import java.util.ArrayList;
-import java.util.LinkedHashMap;
-import java.util.List;
 import java.util.Map;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
 
-/**
- * Answers each line of standard input with a line of JSON, which has "rows" or "error".
- * A line is {"path": ...}, the folder of a Hudi table, and may have Hudi's "options" and a condition, "where".
- */
+/** Gives {@link Answers} to lines of {"path": ...}, the folder of a Hudi table, which may have Hudi's "options" and a condition, "where". */
 public class Reader {
   record Request(String path, Map<String, String> options, String where) {}
 
   public static void main(String[] args) throws Exception {
-    PrintStream out = System.out;
-    System.setOut(System.err);
-    // Generated code costs more than it saves on so few rows.
-    SparkSession spark = SparkSession.builder()
-        .master("local[2]")
-        .config("spark.ui.enabled", "false")
-        .config("spark.driver.host", "127.0.0.1")
-        .config("spark.driver.bindAddress", "127.0.0.1")
-        .config("spark.serializer", "org.apache.spark.serializer.KryoSerializer")
-        .config("spark.sql.session.timeZone", "UTC")
-        .config("spark.sql.datetime.java8API.enabled", "true")
-        .config("spark.sql.codegen.wholeStage", "false")
-        .config("spark.sql.codegen.factoryMode", "NO_CODEGEN")
-        .getOrCreate();
-    ObjectMapper json = new ObjectMapper();
-    BufferedReader in = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
-    for (String line; (line = in.readLine()) != null; ) {
-      Request request = json.readValue(line, Request.class);
-      Object answer;
-      try {
-        Dataset<Row> rows = spark.read().format("hudi").options(request.options == null ? Map.of() : request.options).load(request.path);
-        if (request.where != null) {
-          rows = rows.where(request.where);
-        }
-        answer = Map.of("rows", rows.collectAsList().stream().map(Reader::spell).toList());
-      } catch (Exception e) {
-        e.printStackTrace();
-        StringBuilder causes = new StringBuilder();
-        for (Throwable cause = e; cause != null; cause = cause.getCause()) {
-          causes.append(cause.toString().lines().findFirst().orElse("")).append('\n');
-        }
-        answer = Map.of("error", causes.toString());
-      }
-      out.write(json.writeValueAsBytes(answer));
-      out.println();
-      out.flush();
-    }
-    System.exit(0);
-  }
-
-  /** Spells a value as the expected rows do. */
-  static Object spell(Object value) {
-    if (value instanceof Row row) {
-      Map<String, Object> fields = new LinkedHashMap<>();
-      for (String name : row.schema().fieldNames()) {
-        fields.put(name, spell(row.getAs(name)));
-      }
-      return fields;
-    } else if (value instanceof scala.collection.Iterable<?> items) {
-      List<Object> list = new ArrayList<>();
-      for (var each = items.iterator(); each.hasNext(); ) {
-        list.add(spell(each.next()));
-      }
-      return list;
-    } else if (value instanceof BigDecimal decimal) {
-      return decimal.toPlainString();
-    } else if (value instanceof LocalDateTime time) {
-      return DateTimeFormatter.ISO_LOCAL_DATE_TIME.format(time);
-    } else if (value instanceof Temporal || value instanceof scala.Tuple2) {
-      return value.toString();
-    }
-    return value;
+    Answers answers = new Answers();
+    SparkSession spark = Answers.spark().config("spark.serializer", "org.apache.spark.serializer.KryoSerializer").getOrCreate();
+    answers.serve(Request.class, request -> {
+      Dataset<Row> rows = spark.read().format("hudi").options(request.options == null ? Map.of() : request.options).load(request.path);
+      return Answers.collect(request.where == null ? rows : rows.where(request.where));
+    });
   }
 }
