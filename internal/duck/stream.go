@@ -32,12 +32,6 @@ func (t *binding) streamedRows() (rows int) {
 	return rows
 }
 
-// Streamable reports whether a result with these columns comes through Rows.NextArrow and Session.BindResult unchanged.
-func Streamable(columns []Column) bool {
-	_, ok := streamedFields(columns)
-	return ok
-}
-
 // BindResult gives a name, until Release, to the rows of statements that run elsewhere and
 // have these columns. Each stream is asked for all of them, as Rows.NextArrow gives them.
 func (s *Session) BindResult(name string, columns []Column, streams []Stream) error {
