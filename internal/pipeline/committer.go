@@ -68,7 +68,7 @@ func (c *committer) finish(ctx context.Context) error {
 	for !c.idle() {
 		if !c.running && !sleep(ctx, time.Until(c.streak.RetryAt)) {
 			c.waits.clear(commitWait)
-			return failure.Fatalf("the last commit did not land, so its records will be read again: %w", c.streak.Err)
+			return failure.Fatalf("the last commit did not land in the time allowed for stopping, so its records will be read again: %w", c.streak.Err)
 		}
 		if c.retry(ctx, c.streak.RetryAt); c.settle(<-c.results) != nil {
 			return c.failed
