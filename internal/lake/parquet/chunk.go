@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/memory"
@@ -28,9 +27,8 @@ const boundBytes = 4096
 
 // scratch is shared by the chunks of a file, and means nothing between calls.
 type scratch struct {
-	page, compressed []byte
-	rows             []int32
-	used             []bool
+	rows []int32
+	used []bool
 }
 
 // chunk is one leaf column of a row group. It starts with a dictionary, if its type has one, and goes on
@@ -41,8 +39,9 @@ type chunk struct {
 	plain      plain
 	dictionary dictionary
 	scratch    *scratch
+	packer     *packer
 
-	pages []page
+	pages []*page
 	rows  int // In those.
 	// indexing is true while values go to the dictionary, and indexed once it has passed its trial.
 	indexing, indexed bool
@@ -53,13 +52,13 @@ type chunk struct {
 }
 
 type page struct {
-	compressed   []byte
+	compressed   []byte // The packer's, until it has been waited for.
 	config       file.DataPageConfig
 	lower, upper []byte // However long.
 }
 
-func newChunk(t arrow.DataType, column *schema.Column, s *scratch) *chunk {
-	c := &chunk{column: column, plain: newPlain(t, column), dictionary: newDictionary(column), scratch: s}
+func newChunk(t arrow.DataType, column *schema.Column, s *scratch, p *packer) *chunk {
+	c := &chunk{column: column, plain: newPlain(t, column), dictionary: newDictionary(column), scratch: s, packer: p}
 	// Iceberg's Java library compares UUIDs as signed numbers, so with correct bounds Spark skips files that hold the row.
 	c.measured = !arrow.TypeEqual(t, record.UUID) && column.SortOrder() != schema.SortUNKNOWN
 	c.indexing = c.dictionary != nil
@@ -123,7 +122,7 @@ func (c *chunk) endPage() error {
 		return nil
 	}
 	c.judge()
-	b := appendLevels(c.scratch.page[:0], c.repeated, c.column.MaxRepetitionLevel())
+	b := appendLevels(c.packer.buffer(), c.repeated, c.column.MaxRepetitionLevel())
 	b = appendLevels(b, c.defined, c.column.MaxDefinitionLevel())
 	config := file.DataPageConfig{Num: int32(c.next.levels), Encoding: pq.Encodings.Plain, FirstRowIndex: int64(c.rows)}
 	var lower, upper []byte
@@ -141,8 +140,9 @@ func (c *chunk) endPage() error {
 		return fmt.Errorf("column %s has %d bytes in one page, which is more than Parquet allows", c.column.Path(), len(b))
 	}
 	config.UncompressedSize, config.Stats = int32(len(b)), c.statistics(c.next.levels-c.next.values, c.next.values, lower, upper)
-	c.scratch.page, c.scratch.compressed = b, reference.Encode(c.scratch.compressed, b)
-	c.pages, c.rows = append(c.pages, page{slices.Clone(c.scratch.compressed), config, lower, upper}), c.rows+c.next.rows
+	p := &page{config: config, lower: lower, upper: upper}
+	c.packer.pack(b, &p.compressed)
+	c.pages, c.rows = append(c.pages, p), c.rows+c.next.rows
 	c.defined, c.repeated, c.indices = c.defined[:0], c.repeated[:0], c.indices[:0]
 	c.next.rows, c.next.levels, c.next.values = 0, 0, 0
 	return nil
@@ -200,11 +200,8 @@ func (c *chunk) overall() metadata.EncodedStatistics {
 	return c.statistics(nulls, values, lower, upper)
 }
 
-// writeTo writes the chunk, and readies it for the next row group.
+// writeTo writes a chunk whose pages are all compressed, and readies it for the next row group.
 func (c *chunk) writeTo(out *sink, meta *metadata.ColumnChunkMetaDataBuilder, bounds metadata.ColumnIndexBuilder, offsets *metadata.OffsetIndexBuilder) error {
-	if err := c.endPage(); err != nil {
-		return err
-	}
 	pager, err := file.NewPageWriter(out, compress.Codecs.Zstd, level, meta, 0, 0, memory.DefaultAllocator, false, nil, nil)
 	if err != nil {
 		return err

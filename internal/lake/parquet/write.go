@@ -60,10 +60,11 @@ func Write(w io.Writer, schema *arrow.Schema, fill func(add func([]arrow.Array) 
 		buffers.Put(out.Writer)
 	}()
 	f, err := newWriter(out, schema, !slices.Contains(options, FixedDecimals))
-	if err == nil {
-		err = fill(f.add)
+	if err != nil {
+		return Written{}, err
 	}
-	switch {
+	defer f.packer.wait()
+	switch err := fill(f.add); {
 	case err != nil:
 		return Written{}, err
 	case f.groups == 0 && f.rows == 0 && !slices.Contains(options, MayBeEmpty):
@@ -94,6 +95,7 @@ type writer struct {
 	columns []*node
 	chunks  []*chunk // The columns' leaves.
 	scratch scratch
+	packer  packer
 	footer  *metadata.FileMetaDataBuilder
 	indexes metadata.PageIndexBuilder // For Lookup.
 
@@ -117,7 +119,7 @@ func newWriter(out *sink, schema *arrow.Schema, integerDecimals bool) (*writer, 
 	w := &writer{out: out, footer: metadata.NewFileMetadataBuilder(stored, properties, notes), indexes: metadata.PageIndexBuilder{Schema: stored}}
 	for _, f := range schema.Fields() {
 		w.columns = append(w.columns, newNode(f, func(t arrow.DataType) *chunk {
-			w.chunks = append(w.chunks, newChunk(t, stored.Column(len(w.chunks)), &w.scratch))
+			w.chunks = append(w.chunks, newChunk(t, stored.Column(len(w.chunks)), &w.scratch, &w.packer))
 			return w.chunks[len(w.chunks)-1]
 		}))
 	}
@@ -150,6 +152,12 @@ func (w *writer) add(columns []arrow.Array) error {
 }
 
 func (w *writer) writeGroup() error {
+	for _, c := range w.chunks {
+		if err := c.endPage(); err != nil {
+			return err
+		}
+	}
+	w.packer.wait()
 	if err := w.indexes.AppendRowGroup(); err != nil {
 		return err
 	}
