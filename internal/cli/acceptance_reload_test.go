@@ -58,7 +58,7 @@ func (s *site) edit(old, now string) {
 	text, err := os.ReadFile(s.configPath)
 	s.must(err)
 	s.mentions(string(text), old)
-	s.must(os.WriteFile(s.configPath, []byte(strings.Replace(string(text), old, now, 1)), 0o600))
+	s.save([]byte(strings.Replace(string(text), old, now, 1)))
 }
 
 func TestSIGHUPStartsRestartsAndStopsPipelines(t *testing.T) {

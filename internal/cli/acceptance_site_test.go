@@ -69,13 +69,19 @@ func newSite(t *testing.T, pipeline string) *site {
 }
 
 func (s *site) configure(pipeline string) {
-	s.must(os.WriteFile(s.configPath, fmt.Appendf(nil, `
+	s.save(fmt.Appendf(nil, `
 data_dir: %q
 http: {listen: "127.0.0.1:0"}
 kafka: {brokers: [%q]}
 registry: {url: %q}
 pipelines: [{name: main, %s}]
-`, s.dataDir, s.broker.Addr(), s.registry.URL(), pipeline), 0o600))
+`, s.dataDir, s.broker.Addr(), s.registry.URL(), pipeline))
+}
+
+// save replaces the configuration in one step, since a command or a reload may be reading it.
+func (s *site) save(text []byte) {
+	s.must(os.WriteFile(s.configPath+".new", text, 0o600))
+	s.must(os.Rename(s.configPath+".new", s.configPath))
 }
 
 func (s *site) must(err error) {
