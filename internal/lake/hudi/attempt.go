@@ -2,7 +2,9 @@ package hudi
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/lake/store"
 )
 
@@ -51,12 +54,20 @@ func (t *table) stage(ctx context.Context, a *attempt, content []byte, paths ...
 	}
 	name, _ := a.stagedName()
 	if err := store.WriteFile(ctx, t.files, t.at(stagedFolder, name), content); err != nil {
-		return nil, store.WriteError(t.at(stagedFolder, name), err)
+		return nil, t.stagingError(store.WriteError(t.at(stagedFolder, name), err))
 	}
 	for _, path := range paths {
 		moves = append(moves, move{name, path})
 	}
 	return moves, nil
+}
+
+// stagingError explains a file that went while it was being written: a winner deletes what other attempts have staged.
+func (t *table) stagingError(err error) error {
+	if errors.Is(err, fs.ErrNotExist) && failure.ClassOf(err) == failure.Retriable {
+		return failure.Retriablef("table %s: another writer may have committed first, and removed this one's files: %w", t.name, err)
+	}
+	return err
 }
 
 // instant returns that of the next commit, which is fixed when it is first asked for.

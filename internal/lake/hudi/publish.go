@@ -73,7 +73,7 @@ func (t *table) checkFence(ctx context.Context) error {
 	case errors.Is(err, fs.ErrExist):
 		return nil
 	}
-	return store.WriteError(location, err)
+	return t.stagingError(store.WriteError(location, err))
 }
 
 // claim puts an entry in the log, unless its number is taken.

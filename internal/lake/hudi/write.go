@@ -107,7 +107,7 @@ func (t *table) write(ctx context.Context, c lake.Copy, fill lake.Fill, options 
 		})
 	}, append(options, parquet.FixedDecimals)...)
 	if err != nil {
-		return nil, err
+		return nil, t.stagingError(err)
 	}
 	d := &draft{file{Path: name.path(), Rows: int(written.Footer.NumRows), SizeBytes: written.SizeBytes}, t.attempt, staged, rows.newRows}
 	t.attempt.wrote(move{staged, d.Path})
