@@ -31,11 +31,21 @@ func TestDebezium(t *testing.T) {
 	node := s.launch()
 	s.awaitServing(node)
 	var load errgroup.Group
-	for range traders {
+	call := func(procedure string) {
 		load.Go(func() error {
-			_, err := db.psql("-c", "CALL trade()")
+			_, err := db.psql("-c", "CALL "+procedure)
 			return err
 		})
+	}
+	open := func() {
+		db.sql("DELETE FROM load.closed")
+		for range traders {
+			call("trade()")
+		}
+	}
+	shut := func() {
+		db.sql("INSERT INTO load.closed DEFAULT VALUES")
+		must(t, load.Wait())
 	}
 	// catchUp waits until the connector has sent all that is committed.
 	catchUp := func(connect *process) {
@@ -44,11 +54,16 @@ func TestDebezium(t *testing.T) {
 	}
 
 	// The snapshot is taken under load. The stop stores the position that the last run goes back to.
+	// It is at rest, because a key change's two events share a position, and Debezium resumes after both.
+	open()
 	connect := debezium.start(time.Second)
 	must(t, connect.await(stream.has("r", 100)))
 	must(t, connect.await(stream.has("u", 50)))
+	shut()
+	catchUp(connect)
 	debezium.stop(connect)
 
+	open()
 	connect = debezium.start(time.Hour)
 	catchUp(connect)
 	db.sql("ALTER TABLE documents ADD note text, ALTER revision TYPE bigint")
@@ -56,14 +71,15 @@ func TestDebezium(t *testing.T) {
 	db.sql("INSERT INTO carts VALUES (2000, 1, 1); TRUNCATE carts; INSERT INTO carts VALUES (2001, 1, 1)")
 	catchUp(connect)
 	connect.kill()
+	call("hold_and_delete(500)")
+	call("insert_when_held(500)")
 
 	connect = debezium.start(time.Second)
 	catchUp(connect)
-	db.sql("INSERT INTO load.closed DEFAULT VALUES")
-	must(t, load.Wait())
+	shut()
 	catchUp(connect)
 	debezium.stop(connect)
-	for what, least := range map[string]int{"repeat": 100, "t": 2, "d": 20, "unavailable": 50, "key change with unavailable": 10} {
+	for what, least := range map[string]int{"insert below its delete": 1, "repeat": 100, "t": 2, "d": 20, "unavailable": 50, "key change with unavailable": 10} {
 		must(t, connect.await(stream.has(what, least)))
 	}
 
@@ -94,6 +110,7 @@ type census struct {
 	mu     sync.Mutex
 	counts map[string]int
 	seen   map[string]bool
+	latest map[string]int64 // Each key's LSN.
 	err    error
 }
 
@@ -101,7 +118,7 @@ func watch(t *testing.T, broker string) *census {
 	client, err := kgo.NewClient(kgo.SeedBrokers(broker), kgo.ConsumeRegex(), kgo.ConsumeTopics(`^shop\.public\.`),
 		kgo.MetadataMinAge(100*time.Millisecond), kgo.MetadataMaxAge(500*time.Millisecond), kgo.FetchMaxWait(200*time.Millisecond))
 	must(t, err)
-	c := &census{counts: map[string]int{}, seen: map[string]bool{}}
+	c := &census{counts: map[string]int{}, seen: map[string]bool{}, latest: map[string]int64{}}
 	var reading sync.WaitGroup
 	reading.Go(func() { c.read(t.Context(), client) })
 	t.Cleanup(func() {
@@ -140,8 +157,12 @@ func (c *census) count(r *kgo.Record) {
 	identity := fmt.Sprint(r.Topic, string(r.Key), change.Op, change.Source.LSN)
 	if c.seen[identity] {
 		c.counts["repeat"]++
+	} else if change.Op == "c" && r.Topic == "shop.public.documents" && change.Source.LSN < c.latest[string(r.Key)] {
+		c.counts["insert below its delete"]++
 	}
-	c.seen[identity] = true
+	if c.seen[identity] = true; change.Op != "r" && r.Topic == "shop.public.documents" {
+		c.latest[string(r.Key)] = change.Source.LSN
+	}
 	if r.Topic == "shop.public.marks" {
 		c.counts[fmt.Sprint("mark ", change.After.ID)]++
 	}

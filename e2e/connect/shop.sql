@@ -62,5 +62,24 @@ BEGIN
     END LOOP;
 END $$;
 
+-- Together these log an insert before the delete that makes room for it.
+CREATE PROCEDURE hold_and_delete(chosen integer) LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO documents (id) VALUES (chosen);
+    PERFORM pg_advisory_xact_lock(chosen);
+    WHILE NOT EXISTS (SELECT FROM pg_locks WHERE NOT granted AND transactionid = pg_current_xact_id()::xid) LOOP
+        PERFORM pg_sleep(0.01);
+    END LOOP;
+    DELETE FROM documents WHERE id = chosen;
+END $$;
+
+CREATE PROCEDURE insert_when_held(chosen integer) LANGUAGE plpgsql AS $$
+BEGIN
+    WHILE NOT EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND objid = chosen) LOOP
+        PERFORM pg_sleep(0.01);
+    END LOOP;
+    INSERT INTO documents (id, body, attachment) VALUES (chosen, large(), large()::bytea);
+END $$;
+
 INSERT INTO documents (id, body, attachment) SELECT id, large(), large()::bytea FROM generate_series(0, 119, 2) id;
 INSERT INTO carts SELECT customer, 9, 1 FROM generate_series(1000, 1049) customer;

@@ -39,7 +39,7 @@ const columnDialect = 255
 
 var dialects = []dialect{
 	{
-		id:      1,
+		id:      postgresDialect,
 		columns: []positionColumn{{name: LSNColumn, source: "lsn", dataType: record.Long}},
 		parse:   parseLSN,
 		format:  func(p *Position, _ *logNames, c []*record.Column) { c[0].AppendInt64(int64(p.Major)) },

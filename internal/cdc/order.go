@@ -73,6 +73,19 @@ func (o *Order) Wins(old *Order) (wins, failover bool) {
 	return o.laterInLog(old), failover
 }
 
+// RestartMs is less than a connector takes to restart: two events that are stamped no further apart are not one sent twice.
+const RestartMs = 5000
+
+// Waited reports whether a create may have come after old although its position is lower. PostgreSQL logs an insert
+// before it checks the key, and the check waits for any transaction that has changed the key's row and may yet delete it.
+// The insert then commits later. Within one millisecond only the stamps tell that from a repeat, and only after a delete.
+func (o *Order) Waited(old *Order, deleted bool) bool {
+	if o.Major >= old.Major || o.CommitMs < old.CommitMs || o.Dialect != postgresDialect || old.Dialect != postgresDialect || !o.laterInLog(old) {
+		return false
+	}
+	return o.CommitMs > old.CommitMs || deleted && o.Partition == old.Partition && o.TimestampMs-old.TimestampMs <= RestartMs
+}
+
 // Survives reports whether a truncate spares o, whichever of them arrives first.
 func (o *Order) Survives(truncate *Order) bool {
 	if sign, _ := o.Against(truncate); sign > 0 || sign < 0 && o.Streamed {
@@ -89,17 +102,20 @@ func (o *Order) laterInLog(old *Order) bool {
 	return o.TimestampMs >= old.TimestampMs
 }
 
-// oracleDialect's positions do not tell apart the changes of one statement or block.
-const oracleDialect = 4
+const (
+	postgresDialect = 1
+	// oracleDialect's positions do not tell apart the changes of one statement or block.
+	oracleDialect = 4
+)
 
 // Unique reports whether two changes to a key at this position must be the same change.
 func (p *Position) Unique() bool { return p.Dialect != oracleDialect && p.Dialect != columnDialect }
 
 // Supersedes reports which of two stored changes to a key was applied last,
 // whichever is read first. Each won in its turn, so positions never fall
-// unless commit times show a failover.
+// unless commit times show a failover, or a create has waited.
 func (o *Order) Supersedes(other *Order) bool {
-	if sign, _ := o.Against(other); sign != 0 && o.Dialect != columnDialect {
+	if sign, _ := o.Against(other); sign != 0 && o.Dialect != columnDialect && !o.Waited(other, true) && !other.Waited(o, true) {
 		return sign > 0
 	}
 	return o.laterInLog(other)

@@ -28,6 +28,8 @@ func TestHistoryKeepsEveryChangeOnce(t *testing.T) {
 		{"truncates", []message{a, truncate, b, truncate, b}, []string{"10 c 1 a", "15 t NULL NULL", "20 u 1 b"}},
 		{"truncates out of order", []message{a, event("t", 0, "", lsn(25)).on(1), truncate, truncate.on(1)}, []string{"10 c 1 a", "15 t NULL NULL", "25 t NULL NULL"}},
 		{"a truncate first", []message{truncate, b}, []string{"15 t NULL NULL", "20 u 1 b"}},
+		{"an insert that waited", []message{event("u", 1, "b", committed(25, 5030)), gone, event("c", 1, "new", committed(20, 5030)), event("u", 1, toast, lsn(40))},
+			[]string{"20 c 1 new", "25 u 1 b", "30 d 1 NULL", "40 u 1 new"}},
 		{"large values", []message{a, event("u", 1, toast, lsn(11)), remove, tombstone, create},
 			[]string{"10 c 1 a", "11 u 1 a", "20 c 2 a", "20 d 1 a"}},
 		{"no key", []message{twin, other, twin, keyless(b), twin, other, twin, keyless(b)}, []string{"10 c 1 a", "10 c 1 a", "10 c 2 x", "20 u 1 b"}},

@@ -3,6 +3,7 @@ package ingest_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/tarnstream/tarn/internal/ingest"
 )
@@ -21,6 +22,9 @@ func event(op string, id int, v, source string) message {
 }
 
 func lsn(n int) string { return fmt.Sprintf(`"lsn":%d,"ts_ms":%d`, n, 5000+n) }
+
+// committed is for a transaction that wrote before another, and may commit after it.
+func committed(lsn, ms int) string { return fmt.Sprintf(`"lsn":%d,"ts_ms":%d`, lsn, ms) }
 
 const noLSN = `"lsn":null,"ts_ms":9000`
 
@@ -71,6 +75,16 @@ func TestWhichChangeWins(t *testing.T) {
 			event("d", 1, "", lsn(20)), tombstone1}},
 		{name: "a lone tombstone deletes and keeps the position", stale: 1, messages: []message{
 			event("c", 1, "a", lsn(10)), event("u", 1, "b", lsn(20)), tombstone1, event("c", 1, "a", lsn(10))}},
+		{name: "an insert that waited for a delete", want: []string{"1 new"}, stale: 1, messages: []message{
+			event("c", 1, "a", lsn(10)), event("d", 1, "", lsn(30)), tombstone1, event("c", 1, "new", committed(20, 5031)), event("c", 1, "a", lsn(10))}},
+		{name: "and committed in its millisecond", want: []string{"1 new"}, messages: []message{
+			event("c", 1, "a", lsn(10)), event("d", 1, "", lsn(30)), event("c", 1, "new", committed(20, 5030))}},
+		{name: "and the delete was compacted away", want: []string{"1 new"}, messages: []message{
+			event("u", 1, "a", lsn(30)), event("c", 1, "new", committed(20, 5031))}},
+		{name: "and both are repeated", want: []string{"1 new"}, messages: []message{
+			event("d", 1, "", lsn(30)), event("c", 1, "new", committed(20, 5031)), event("d", 1, "", lsn(30)), event("c", 1, "new", committed(20, 5031))}},
+		{name: "by position alone it is lost", order: "position", stale: 1, messages: []message{
+			event("c", 1, "a", lsn(10)), event("d", 1, "", lsn(30)), event("c", 1, "new", committed(20, 5031))}},
 		{name: "equal positions go by the log", want: []string{"1 b"},
 			messages: []message{event("c", 1, "a", lsn(10)), event("u", 1, "b", lsn(10))}},
 		{name: "a read without a position wins", want: []string{"1 read"}, stale: 1, messages: []message{
@@ -127,6 +141,20 @@ func TestWhichChangeWins(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestARepeatedTransactionCannotReviveTheRowThatItDeleted(t *testing.T) {
+	atSite(t, 1, func(s *site) {
+		insert := event("c", 1, "a", committed(10, 5030))
+		p := s.start(nil)
+		s.post(insert)
+		s.post(event("d", 1, "", committed(20, 5030)))
+		s.clockMs += 6000
+		s.post(insert)
+		s.post(event("c", 2, "b", lsn(40)))
+		pass(time.Second)
+		s.expect(p.Ingester, "id v", "2 b")
+	})
 }
 
 func TestAReadShowsTheLastStreamedPosition(t *testing.T) {

@@ -39,6 +39,8 @@ func TestUnavailableValuesAreFilled(t *testing.T) {
 		{"key change in one partition", []message{big, remove, tombstone, create.on(0)}, []string{"2 big"}},
 		{"a chain", []message{big, remove, create, removeAgain.on(1), createAgain.on(0)}, []string{"3 big"}},
 		{"the old key comes back first", []message{big, remove, tombstone, event("c", 1, "other", lsn(21)), create}, []string{"1 other", "2 big"}},
+		{"after an insert that waited", []message{big, event("u", 1, "old", lsn(25)), event("d", 1, "", lsn(30)),
+			event("c", 1, "new", committed(20, 5031)), event("u", 1, toast, lsn(40))}, []string{"1 new"}},
 		{"a repeated key change", []message{big, remove, tombstone, create, remove, tombstone, create}, []string{"2 big"}},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -112,6 +112,9 @@ func (s *Shard) judge(n uint32, op cdc.Op, order, old *cdc.Order) (wins, failove
 			return true, false
 		}
 	}
+	if op == cdc.Create && s.orderer.Keeps() && order.Waited(old, s.index.entry(n).state == deleted) {
+		return true, false
+	}
 	return order.Wins(old)
 }
 

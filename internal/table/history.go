@@ -34,9 +34,6 @@ func (c *Change) repeats(i int, latest *entry, old *cdc.Order, wins bool) bool {
 	return !wins && order.Partition == old.Partition && !c.batch.Replayed
 }
 
-// twinWindowMs is how far apart two equal events may be stamped and yet be twins. A connector takes longer to restart.
-const twinWindowMs = 5000
-
 // repeatsEvent is repeats for a table without a key, whose index has each event. One statement
 // may insert equal rows at one position; they are twins if no other position came between.
 func (s *Shard) repeatsEvent(n uint32, row int, order *cdc.Order) bool {
@@ -51,7 +48,7 @@ func (s *Shard) repeatsEvent(n uint32, row int, order *cdc.Order) bool {
 		return false
 	}
 	apart := max(order.TimestampMs-e.timestampMs, e.timestampMs-order.TimestampMs)
-	return apart > twinWindowMs || e.partition == order.Partition && e.offset < run.Offset
+	return apart > cdc.RestartMs || e.partition == order.Partition && e.offset < run.Offset
 }
 
 // identify returns what the index knows each row by: its key or, without one, as in a truncate, the whole event.

@@ -100,9 +100,6 @@ func (s *events) hash(e *entry, row int) keyHash {
 	return xxh3.Hash128(b).Bytes()
 }
 
-// twinWindowMs is how far apart the equal rows of one statement may be stamped.
-const twinWindowMs = 5000
-
 // copies follows equal events that have no key. They may be in any partitions, so the table may have met any of them first.
 type copies struct {
 	// kept is the first that the table has, and passed the first before it.
@@ -130,7 +127,7 @@ func (t *tracer) takeCopy(e *entry) error {
 // dutyBeside tells the equal rows of one statement from a connector's repeats.
 func (t *tracer) dutyBeside(e, kept *entry) duty {
 	apart := max(e.timestampMs-kept.timestampMs, kept.timestampMs-e.timestampMs)
-	if t.layout.keyed() || apart > twinWindowMs || e.Partition == kept.Partition && e.run != kept.run {
+	if t.layout.keyed() || apart > restartMs || e.Partition == kept.Partition && e.run != kept.run {
 		return repeated
 	}
 	return t.firstDuty(&e.change)

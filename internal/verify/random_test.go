@@ -50,6 +50,11 @@ func (h *history) next() []message {
 		h.truncates++
 	case n == 161:
 		h.lsn, h.commitMs = h.lsn/2, h.commitMs+60_000
+	case n < 200:
+		made = []message{change("d"), tombstone(id)}
+		h.lsn, h.commitMs = h.lsn-1, h.commitMs+h.IntN(2) // An insert that waited for the delete.
+		made = append(made, change("c"))
+		h.lsn++
 	default:
 		made = []message{change("u")}
 	}

@@ -119,6 +119,21 @@ func contradict(a, b *position) bool {
 	return a.commitMs != 0 && b.commitMs != 0 && (sign > 0 && a.commitMs < b.commitMs-second || sign < 0 && a.commitMs > b.commitMs+second)
 }
 
+// restartMs is how far apart two events may be stamped without a restart of the connector between them.
+const restartMs = 5000
+
+// waited reports whether c is an insert that PostgreSQL logged before the current change, and that took effect after it.
+func (r rules) waited(c, current *change) bool {
+	own, other := &c.position, &current.position
+	switch {
+	case c.op != cdc.Create || !r.bySource() || own.scale != postgresLSN || own.compare(other) >= 0 || !r.laterInLog(c, current):
+		return false
+	case own.commitMs == other.commitMs:
+		return !current.op.HasRow() && c.Partition == current.Partition && c.timestampMs <= current.timestampMs+restartMs
+	}
+	return own.commitMs > other.commitMs
+}
+
 // wins reports whether c, on arriving, replaces its key's current change.
 func (r rules) wins(c, current *change) bool {
 	// Under a table.key, both halves of a primary key's change may have one key. The create is the later.
@@ -128,7 +143,7 @@ func (r rules) wins(c, current *change) bool {
 	if c.streamed {
 		switch sign := comparePositions(&c.position, &current.position); {
 		case sign < 0:
-			return false
+			return r.waited(c, current)
 		case sign > 0 && current.streamed:
 			return true
 		}

@@ -46,7 +46,7 @@ type trial struct {
 	truncated bool  // The last truncate deletes one of them.
 	// positioned and unpositioned say whether one of them has a position of its own, and whether one lacks it.
 	positioned, unpositioned bool
-	// jumbled is true if their timestamps step back, or their commit times contradict their positions.
+	// jumbled is true if their timestamps step back, or their positions do: by commit times, or as an insert has waited.
 	jumbled  bool
 	latestMs int64
 }
@@ -90,7 +90,8 @@ func (t *trial) observe(e *entry) {
 	t.scattered = t.scattered || e.Partition != t.partition
 	t.doubtful, t.truncated = t.doubtful || e.doubtful, t.truncated || !spared
 	t.positioned, t.unpositioned = t.positioned || e.streamed, t.unpositioned || !e.streamed
-	t.jumbled = t.jumbled || e.timestampMs < t.latestMs || t.winner.filled && contradict(&e.position, &t.winner.position)
+	t.jumbled = t.jumbled || e.timestampMs < t.latestMs ||
+		t.winner.filled && (contradict(&e.position, &t.winner.position) || t.rules.waited(&e.change, &t.winner.change))
 	t.latestMs = max(t.latestMs, e.timestampMs)
 
 	at := slices.IndexFunc(t.endings, func(c change) bool { return c.Partition == e.Partition })

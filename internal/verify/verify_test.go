@@ -112,10 +112,18 @@ func TestReplaysOfWhatAgedOut(t *testing.T) {
 	s := newSite(t, 1, nil)
 	s.ingest(
 		event("u", 1, "new", 20), event("d", 2, "", 21), tombstone(2), event("u", 3, "a", 22), event("t", 0, "", 5), event("c", 4, "again", 30), event("d", 4, "", 23),
-		tombstone(4), event("r", 3, "read", 40), event("u", 1, "old", 10), event("c", 2, "old", 11), event("u", 3, "old", 12), event("c", 5, "truncated", 4))
+		tombstone(4), event("r", 3, "read", 40), event("u", 1, "old", 10), event("u", 2, "old", 11), event("u", 3, "old", 12), event("c", 5, "truncated", 4))
 	s.expect("ok=true, 3 of 3 verified, 0 unverifiable")
 	s.ageOut(0, 7)
 	s.expect("ok=true, 1 of 3 verified, 3 unverifiable", "aged_out 0:0-6")
+}
+
+func TestAnInsertThatWaitedForADeleteIsExpected(t *testing.T) {
+	s := newSite(t, 1, nil)
+	s.ingest(event("c", 1, "old", 10), event("d", 1, "", 30), tombstone(1), event("c", 1, "new", 20), event("d", 2, "", 50))
+	s.now = s.now.Add(time.Minute)
+	s.ingest(event("c", 2, "repeated", 40))
+	s.expect("ok=true, 1 of 1 verified, 0 unverifiable")
 }
 
 func TestResets(t *testing.T) {
