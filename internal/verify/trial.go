@@ -116,9 +116,14 @@ func (t *trial) weigh(e *entry) {
 	case t.isClaimed(&e.change):
 		t.record.set(e)
 	case !t.rules.laterInLog(&e.change, claim):
-	case !e.doubtful && t.rules.survives(&e.change, t.lastTruncate) && t.rules.wins(&e.change, claim):
+	case !e.doubtful && t.spared(&e.change) && t.rules.wins(&e.change, claim):
 		t.overtaken = true
 	}
+}
+
+// spared reports whether c survives whichever truncate was the latest when it arrived. Across a failover, surviving the last does not show that.
+func (t *trial) spared(c *change) bool {
+	return !slices.ContainsFunc(t.truncates, func(truncate change) bool { return !t.rules.survives(c, &truncate) })
 }
 
 // isClaimed reports whether c is the record that the claim names. A replaced log had other records at the same offsets.
@@ -151,7 +156,7 @@ func (t *trial) beaten() bool {
 func (t *trial) mayEndWithoutRow() bool {
 	// A winner that outlives the truncate only because the database failed over may have been stale before it arrived.
 	kept := t.truncated && contradict(&t.winner.position, &t.lastTruncate.position)
-	return t.raced() && (kept || slices.ContainsFunc(t.endings, func(c change) bool { return !t.losesToWinner(&c) }))
+	return !t.certain() && !t.spared(&t.winner.change) || t.raced() && (kept || slices.ContainsFunc(t.endings, func(c change) bool { return !t.losesToWinner(&c) }))
 }
 
 // mayHaveBeenKeptOut reports whether a higher value from a gap may have made the winner
@@ -176,7 +181,7 @@ func (t *trial) murky() bool {
 func (t *trial) losesToWinner(c *change) bool {
 	winner, later := &t.winner.change, t.rules.laterInLog(c, &t.winner.change)
 	switch {
-	case !t.winner.filled || winner.doubtful || !t.rules.survives(winner, t.lastTruncate):
+	case !t.winner.filled || winner.doubtful || !t.spared(winner):
 		return false
 	case t.raced() && t.circular() || t.mayHaveBeenKeptOut():
 		return false
