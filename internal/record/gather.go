@@ -27,7 +27,8 @@ func (c *Column) AppendRows(src arrow.Array, rows []int32) {
 	case layoutFixed:
 		c.gatherFixed(data, rows)
 	case layoutBytes:
-		c.gatherBytes(Offsets(src), bufferBytes(data, 2), rows)
+		offsets, values := Texts(src)
+		c.gatherBytes(offsets, values, rows)
 	case layoutStruct:
 		c.rows += len(rows)
 		for i, child := range ChildArrays(src) {
@@ -124,6 +125,11 @@ func bufferBytes(data arrow.ArrayData, i int) []byte {
 // Offsets returns the Len()+1 offsets of a string, binary, list or map array that has rows.
 func Offsets(a arrow.Array) []int32 {
 	return arrow.GetData[int32](bufferBytes(a.Data(), 1))[a.Data().Offset():][:a.Len()+1]
+}
+
+// Texts returns the Offsets of a string or binary array, and the bytes that they index.
+func Texts(a arrow.Array) (offsets []int32, values []byte) {
+	return Offsets(a), bufferBytes(a.Data(), 2)
 }
 
 // FixedBytes returns the values of a fixed-width array other than Bool, end to end.

@@ -44,6 +44,10 @@ func TestColumnsAgreeWithArrow(t *testing.T) {
 				row := random.IntN(source.Len())
 				rows, want = append(rows, int32(row)), append(want, values[first+row])
 			}
+			if joined := Concat([]arrow.Array{source, build(values), source}); array.ValidateFull(joined) != nil ||
+				!array.Equal(joined, build(slices.Concat(values[first:], values, values[first:]))) {
+				t.Fatalf("%s: joined %v from row %d as %v", TypeName(dataType), values, first, joined)
+			}
 			buffers.Lend(c)
 			c.AppendNull()
 			c.AppendRows(Take(source, rows), Span(0, len(rows)))

@@ -91,17 +91,13 @@ func (g *segment) lookup(f arrow.Field, rows []int) (arrow.Array, error) {
 	return record.Cast(out.Borrow(), f.Type, record.ByID)
 }
 
-// smallRows numbers those of any small batch.
-var smallRows = record.Span(0, smallBatch)
-
 func concatenate(small []arrow.RecordBatch) []arrow.Array {
-	out := make([]arrow.Array, small[0].NumCols())
+	out, parts := make([]arrow.Array, small[0].NumCols()), make([]arrow.Array, len(small))
 	for i := range out {
-		c := record.NewColumn(small[0].Column(i).DataType())
-		for _, b := range small {
-			c.AppendRows(b.Column(i), smallRows[:b.NumRows()])
+		for j, b := range small {
+			parts[j] = b.Column(i)
 		}
-		out[i] = c.Borrow()
+		out[i] = record.Concat(parts)
 	}
 	return out
 }

@@ -145,7 +145,7 @@ type textDictionary struct {
 func (d *textDictionary) hash(entry int) uint64 { return d.keys[entry].hash() }
 
 func (d *textDictionary) index(a arrow.Array, rows []int32, out []uint16) {
-	offsets, from := textOf(a)
+	offsets, from := record.Texts(a)
 	if len(rows) > 1 && allAlike(offsets, from, rows) {
 		d.index(a, rows[:1], out)
 		setAll(out, out[0])

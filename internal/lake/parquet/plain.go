@@ -176,16 +176,8 @@ type texts struct {
 
 type span struct{ first, end int }
 
-// textOf returns the offsets and bytes of a string or binary array.
-func textOf(a arrow.Array) ([]int32, []byte) {
-	if data := a.Data().Buffers()[2]; data != nil {
-		return record.Offsets(a), data.Bytes()
-	}
-	return record.Offsets(a), nil
-}
-
 func (p *texts) add(a arrow.Array, rows []int32) {
-	offsets, from := textOf(a)
+	offsets, from := record.Texts(a)
 	size := 0
 	for _, row := range rows {
 		size += 4 + int(offsets[row+1]-offsets[row])
