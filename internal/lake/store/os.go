@@ -15,7 +15,30 @@ func (OS) Open(path string) (iceio.File, error) { return os.Open(path) }
 
 // Create implements Disk.
 func (OS) Create(path string) (DiskFile, error) {
-	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err != nil {
+		return nil, err
+	}
+	return &eagerFile{DiskFile: f, file: f}, nil
+}
+
+// eagerBytes is how much of a file gathers before the disk is asked to take it.
+const eagerBytes = 4 << 20
+
+// eagerFile has the disk work while a file is being made, so that Sync has little left to wait for.
+type eagerFile struct {
+	DiskFile
+	file                 *os.File
+	sentBytes, heldBytes int64
+}
+
+func (f *eagerFile) Write(p []byte) (int, error) {
+	n, err := f.file.Write(p)
+	if f.heldBytes += int64(n); f.heldBytes >= eagerBytes {
+		startWriting(f.file, f.sentBytes, f.heldBytes)
+		f.sentBytes, f.heldBytes = f.sentBytes+f.heldBytes, 0
+	}
+	return n, err
 }
 
 // Mkdir implements Disk.
