@@ -109,7 +109,7 @@ func (s *Session) startClock() error {
 	for _, v := range s.views {
 		v.sql = ""
 	}
-	err := exec(s.conn, "ROLLBACK")
+	err := s.alter("ROLLBACK")
 	s.stopped = err != nil
 	return err
 }

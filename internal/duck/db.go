@@ -12,6 +12,8 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"runtime"
+	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -39,6 +41,8 @@ type DB struct {
 	lastID    atomic.Int64
 	bindings  sync.Map // From a view's slot number to its *binding, while a query runs.
 
+	crew        crew
+	trees       trees
 	macroCopies atomic.Pointer[map[string]int]
 
 	mu   sync.Mutex
@@ -52,7 +56,11 @@ func Open(o Options) (*DB, error) {
 		return nil, errors.New("start DuckDB: out of memory")
 	}
 	defer b.DestroyConfig(&config)
-	for name, value := range startSettings(o) {
+	threads := runtime.GOMAXPROCS(0)
+	if o.OnCaller {
+		threads = 1
+	}
+	for name, value := range startSettings(o, threads) {
 		if b.SetConfig(config, name, value) == b.StateError {
 			return nil, fmt.Errorf("start DuckDB: it refuses %s=%s", name, value)
 		}
@@ -62,6 +70,7 @@ func Open(o Options) (*DB, error) {
 	if b.OpenExt(":memory:", &db.db, config, &message) == b.StateError {
 		return nil, fmt.Errorf("start DuckDB: %s", message)
 	}
+	db.crew.db, db.crew.size = db.db, threads-1
 	if err := db.setUp(o); err != nil {
 		db.Close()
 		return nil, fmt.Errorf("start DuckDB: %w", err)
@@ -69,11 +78,13 @@ func Open(o Options) (*DB, error) {
 	return db, nil
 }
 
-func startSettings(o Options) map[string]string {
+func startSettings(o Options, threads int) map[string]string {
 	settings := map[string]string{
 		"autoinstall_known_extensions": "false",
 		"autoload_known_extensions":    "false",
 		"temp_directory":               o.TempDir,
+		// So DuckDB starts none: see crew.
+		"threads": strconv.Itoa(threads), "external_threads": strconv.Itoa(threads),
 		// The operating system already caches local files.
 		"enable_external_file_cache": "false",
 		// Handing local reads to other threads costs more than it hides.
@@ -83,9 +94,6 @@ func startSettings(o Options) map[string]string {
 		"delim_join_as_cte": "false",
 		// One query that trips an assertion must not fail all later ones. Nothing is stored that it could damage.
 		"disable_database_invalidation": "true",
-	}
-	if o.OnCaller {
-		settings["threads"] = "1"
 	}
 	if o.MemoryBytes > 0 {
 		settings["memory_limit"] = fmt.Sprintf("%dB", o.MemoryBytes)
@@ -130,6 +138,7 @@ func (db *DB) Close() {
 		s.close()
 	}
 	db.idle = nil
+	db.crew.shifts.Wait()
 	b.Close(&db.db)
 }
 

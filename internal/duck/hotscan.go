@@ -53,6 +53,17 @@ func (t *binding) hotRows() int {
 	return rows
 }
 
+func (t *binding) unskippedRows() (rows int) {
+	for _, segment := range t.segments {
+		for i, batch := range segment.Batches {
+			if !segment.skips(i) {
+				rows += int(batch.NumRows())
+			}
+		}
+	}
+	return rows
+}
+
 func newHotScan(t *binding, columns []int) *hotScan {
 	s := &hotScan{columns: columns, fields: t.fields}
 	t.mu.Lock()

@@ -19,9 +19,11 @@ type Statement struct {
 	// Columns are nil if they depend on a parameter. The caller may then set them, or leave them to Run.
 	Columns []Column
 
-	session  *Session
-	sql      string
-	prepared b.PreparedStatement
+	idleStatement
+	session *Session
+	sql     string
+	// era is the session's when it was prepared, or neverKept.
+	era int
 }
 
 // Argument is a parameter's value. DuckDB reads its text as it does a quoted literal.
@@ -30,29 +32,54 @@ type Argument struct {
 	Null, Blob bool
 }
 
-// Prepare binds one statement, which has no semicolon. The caller closes it.
+const neverKept = -1
+
+// Prepare binds one statement, which has no semicolon. The caller closes it, before it releases the session.
 func (s *Session) Prepare(sql string) (*Statement, error) {
-	prepared, err := s.prepare(sql)
-	if err != nil {
-		return nil, err
+	st := &Statement{session: s, sql: sql, era: neverKept}
+	if s.mayKeep(sql) {
+		st.idleStatement, st.era = s.idle[sql], s.era
+		delete(s.idle, sql)
 	}
-	st := &Statement{session: s, sql: sql, prepared: prepared}
+	if st.prepared.Ptr == nil {
+		prepared, err := s.prepare(sql)
+		if err != nil {
+			return nil, err
+		}
+		st.idleStatement = idleStatement{prepared, describeColumns(prepared), describeParams(prepared)}
+	}
+	st.Columns = slices.Clone(st.columns)
+	return st, nil
+}
+
+func describeColumns(prepared b.PreparedStatement) (columns []Column) {
 	for i := range b.PreparedStatementColumnCount(prepared) {
 		if b.PreparedStatementColumnType(prepared, i) == b.TypeInvalid && b.NParams(prepared) > 0 {
-			st.Columns = nil
-			break
+			return nil
 		}
-		st.Columns = append(st.Columns, describe(b.PreparedStatementColumnName(prepared, i), b.PreparedStatementColumnLogicalType(prepared, i)))
+		columns = append(columns, describe(b.PreparedStatementColumnName(prepared, i), b.PreparedStatementColumnLogicalType(prepared, i)))
 	}
-	return st, nil
+	return columns
+}
+
+// describeParams must come before the first run, whose values leave their types behind.
+func describeParams(prepared b.PreparedStatement) []Column {
+	params := make([]Column, b.NParams(prepared))
+	for i := range params {
+		n := b.IdxT(i + 1)
+		if id := b.ParamType(prepared, n); id != b.TypeInvalid && id != b.TypeStringLiteral && id != b.TypeSQLNull && id != b.TypeAny {
+			params[i] = describe("", b.ParamLogicalType(prepared, n))
+		}
+	}
+	return params
 }
 
 // Param returns the type of $n. Its SQLType is empty if its place does not say.
 func (st *Statement) Param(n int) Column {
-	if id := b.ParamType(st.prepared, b.IdxT(n)); id == b.TypeInvalid || id == b.TypeStringLiteral || id == b.TypeSQLNull || id == b.TypeAny {
+	if n < 1 || n > len(st.params) {
 		return Column{}
 	}
-	return describe("", b.ParamLogicalType(st.prepared, b.IdxT(n)))
+	return st.params[n-1]
 }
 
 // Type returns the type that DuckDB has for a name. Its SQLType is empty if there is none.
@@ -66,7 +93,11 @@ func (s *Session) Type(name string) Column {
 }
 
 // Close may come before that of the statement's rows, and again.
-func (st *Statement) Close() { b.DestroyPrepare(&st.prepared) }
+func (st *Statement) Close() {
+	if st.prepared.Ptr != nil {
+		st.session.keep(st)
+	}
+}
 
 // Run starts the statement, once. The rows have its columns, and the caller closes them.
 func (st *Statement) Run(arguments []Argument) (*Rows, error) {
@@ -83,6 +114,7 @@ func (st *Statement) Run(arguments []Argument) (*Rows, error) {
 		casts[i] = fmt.Sprintf("CAST(#%d AS %s)", i+1, c.SQLType)
 	}
 	st.Close()
+	st.era = neverKept
 	var err error
 	if st.prepared, err = st.session.prepare("SELECT " + strings.Join(casts, ", ") + " FROM (" + st.sql + "\n)"); err != nil {
 		return nil, err
@@ -107,7 +139,7 @@ func (st *Statement) execute(arguments []Argument) (*Rows, error) {
 			return nil, &Error{Class: "Binder", Message: fmt.Sprintf("parameter $%d is not valid UTF-8; send it as bytes", i+1)}
 		}
 	}
-	r := &Rows{reading: st.session.startReading()}
+	r := &Rows{reading: st.session.startReading(), dismiss: st.session.summon()}
 	if b.ExecutePreparedStreaming(st.prepared, &r.result) == b.StateError {
 		defer r.Close()
 		return nil, cmp.Or[error](r.reading.failure(), newError(b.ResultError(&r.result)))
@@ -143,6 +175,7 @@ type Rows struct {
 
 	result    b.Result
 	reading   *reading
+	dismiss   func() // The threads that help.
 	stopped   bool
 	chunk     b.DataChunk
 	schema    *arrow.Schema
@@ -217,6 +250,7 @@ func (r *Rows) Stop() {
 		r.stopped = true
 		r.reading.stop() // First, because DuckDB waits for its scans.
 		b.DestroyResult(&r.result)
+		r.dismiss()
 	}
 }
 

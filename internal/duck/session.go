@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	b "github.com/duckdb/duckdb-go-bindings"
 )
 
@@ -28,9 +30,13 @@ type Session struct {
 
 	ctx      context.Context
 	streamed bool                    // A bound table reads streams.
+	external bool                    // One reads files or streams.
+	hotRows  int                     // That the bound tables have to scan.
 	reading  atomic.Pointer[reading] // Of the running statement, for DuckDB's threads.
 
-	plans map[string]*plan // Of expressions, by their SQL and input types. They outlive a query too.
+	plans map[string]*plan         // Of expressions, by their SQL and input types. They outlive a query too.
+	idle  map[string]idleStatement // So do these, by their SQL.
+	era   int                      // Counts the times that those were forgotten.
 }
 
 type view struct {
@@ -38,6 +44,7 @@ type view struct {
 	listing string
 	slot    int64
 	sql     string
+	fields  []arrow.Field // Of the last table that was bound to it.
 }
 
 // Session returns a session whose work is interrupted when ctx ends. The
@@ -50,7 +57,7 @@ func (db *DB) Session(ctx context.Context) (*Session, error) {
 	}
 	db.mu.Unlock()
 	if s == nil {
-		s = &Session{db: db, catalog: fmt.Sprint(catalogPrefix, db.lastID.Add(1)), views: map[string]*view{}}
+		s = &Session{db: db, catalog: fmt.Sprint(catalogPrefix, db.lastID.Add(1)), views: map[string]*view{}, idle: map[string]idleStatement{}}
 		if err := s.open(); err != nil {
 			return nil, fmt.Errorf("open a DuckDB session: %w", err)
 		}
@@ -106,7 +113,7 @@ func (s *Session) Release() {
 			bound.(*binding).pinner.Unpin()
 		}
 	}
-	s.bound, s.ctx, s.streamed = s.bound[:0], nil, false
+	s.bound, s.ctx, s.streamed, s.external, s.hotRows = s.bound[:0], nil, false, false, 0
 	s.reading.Store(nil)
 
 	sound := s.startClock() == nil
@@ -125,6 +132,7 @@ func (s *Session) close() {
 	b.DestroyPrepare(&s.parse)
 	b.DestroyPrepare(&s.deparse)
 	s.dropPlans()
+	s.forgetStatements()
 	// A failure leaves only some view definitions behind.
 	_ = exec(s.conn, "USE memory; DETACH DATABASE IF EXISTS "+s.catalog)
 	b.Disconnect(&s.conn)
@@ -157,6 +165,10 @@ func (s *Session) Bind(name string, t Table) error {
 	}
 	bound.name = cmp.Or(t.Label, name)
 	s.fill(v, bound)
+	if s.hotRows += bound.unskippedRows(); !slices.EqualFunc(v.fields, bound.fields, arrow.Field.Equal) {
+		v.fields = bound.fields
+		s.forgetStatements()
+	}
 
 	// Hot rows and deletes are found through the slot, so the text changes
 	// only with the columns or the lists of files.
@@ -169,6 +181,7 @@ func (s *Session) fill(v *view, bound *binding) {
 		old.(*binding).pinner.Unpin()
 	}
 	s.bound, s.streamed = append(s.bound, v.slot), s.streamed || len(bound.streams) > 0 || bound.unprojected
+	s.external = s.external || s.streamed || bound.isUnion()
 }
 
 // startReading returns the owner of the streams that the next statement will open, or nil if none are bound.
@@ -193,12 +206,26 @@ func (s *Session) define(v *view, name, query string) error {
 	sql := "CREATE OR REPLACE VIEW " + QuoteName(name) + " AS " + query
 	if sql != v.sql {
 		v.sql = ""
-		if err := exec(s.conn, sql); err != nil {
+		if err := s.alter(sql); err != nil {
 			return err
 		}
 		v.sql = sql
 	}
 	return nil
+}
+
+// alter changes the session's catalog.
+func (s *Session) alter(sql string) error {
+	s.forgetStatements()
+	return exec(s.conn, sql)
+}
+
+// summon has other threads help with a statement: at once if its tables are large, and else if it turns out long.
+func (s *Session) summon() (release func()) {
+	if s.external || s.hotRows > morselsPerThread*chunkRows {
+		return s.db.crew.summon(0)
+	}
+	return s.db.crew.summon(aloneFor)
 }
 
 // HandTo drops the views that others left and that a user does not see. The check of
@@ -208,7 +235,7 @@ func (s *Session) HandTo(user string, sees func(table string) bool) error {
 		if s.owner == user || v.listing == "" && sees(name) {
 			continue
 		}
-		if err := exec(s.conn, "DROP VIEW IF EXISTS "+cmp.Or(v.listing, QuoteName(name))); err != nil {
+		if err := s.alter("DROP VIEW IF EXISTS " + cmp.Or(v.listing, QuoteName(name))); err != nil {
 			return err
 		}
 		delete(s.views, name)

@@ -45,7 +45,7 @@ func (s *Session) parseAround(before, sql, after string) ([]any, error) {
 	if err := CheckText(sql); err != nil {
 		return nil, err
 	}
-	text, err := convert(s.parse, before+sql+after)
+	text, err := s.tree(before + sql + after)
 	if err != nil {
 		return nil, err
 	}

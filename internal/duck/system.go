@@ -27,7 +27,7 @@ func (s *Session) BindListing(name string, qualified bool, l Listing) error {
 		return nil
 	}
 	v.sql = ""
-	err := exec(s.conn, fmt.Sprintf("CREATE SCHEMA IF NOT EXISTS %s.%s; CREATE OR REPLACE VIEW %s AS %s", s.catalog, SystemSchema, target, sql))
+	err := s.alter(fmt.Sprintf("CREATE SCHEMA IF NOT EXISTS %s.%s; CREATE OR REPLACE VIEW %s AS %s", s.catalog, SystemSchema, target, sql))
 	if err == nil {
 		v.sql = sql
 	}
