@@ -26,7 +26,7 @@ var layers = []string{
 	"table", "transform",
 	"sink", "source", "cdc", "decode", "lake", "spool",
 	"registry", "duck",
-	"record", "access", "secure", "failure", "unit",
+	"record", "access", "secure", "failure", "pace", "unit",
 	"sandbox",
 }
 

@@ -15,7 +15,8 @@ import (
 // budget shares among the tables what the key indexes leave for uncommitted rows.
 //
 // From three quarters of that, tables that hold at least their share commit. Some table always does, so the
-// large ones commit and the small flow on. When all of it is spent, no table takes more until a commit has landed.
+// large ones commit and the small flow on. A large one goes on too while its commit runs, but leaves them the last sixteenth,
+// since that commit may be stuck. When all of it is spent, no table takes more until a commit has landed.
 type budget struct {
 	limitBytes int64
 	indexes    *table.IndexPool
@@ -56,9 +57,18 @@ func newBudget(limitBytes int64, indexes *table.IndexPool) *budget {
 // roomBytes never falls to nothing, as it might with indexes that a full disk keeps in memory.
 func (b *budget) roomBytes() int64 { return max(b.limitBytes-b.indexes.HeldBytes(), b.limitBytes/8) }
 
+func commitMark(roomBytes int64) int64 { return roomBytes - roomBytes/4 }
+
 func (b *budget) due(c *claim, roomBytes int64) bool {
-	mark := roomBytes - roomBytes/4
+	mark := commitMark(roomBytes)
 	return b.heldBytes > mark && c.heldBytes*int64(len(b.holders)) >= mark
+}
+
+// ample reports whether no table has to commit for memory's sake.
+func (b *budget) ample() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.heldBytes <= commitMark(b.roomBytes())
 }
 
 // update records what a table holds now.
@@ -72,7 +82,7 @@ func (b *budget) update(c *claim, heldBytes int64) {
 		delete(b.holders, c)
 	}
 	room := b.roomBytes()
-	if b.heldBytes > room-room/4 {
+	if b.heldBytes > commitMark(room) {
 		for other := range b.holders {
 			if other != c && !other.asked && b.due(other, room) {
 				other.asked = true
@@ -89,7 +99,7 @@ func (b *budget) update(c *claim, heldBytes int64) {
 }
 
 // full reports whether a table must take nothing more for now, and commit its hot rows if it has any.
-func (b *budget) full(c *claim, hot bool) bool {
+func (b *budget) full(c *claim, hot, committing bool) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	room := b.roomBytes()
@@ -97,7 +107,7 @@ func (b *budget) full(c *claim, hot bool) bool {
 		b.waiters[c] = struct{}{}
 		return true
 	}
-	return hot && b.due(c, room)
+	return hot && b.due(c, room) && (!committing || b.heldBytes > room-room/16)
 }
 
 // attempt tries a table's commit when there is memory for it: the writer's buffers, and a compressed row group.

@@ -66,6 +66,7 @@ func (t *tableRun) feed(ctx context.Context, w *writer) error {
 	feed := watchedFeed{t.openFeed(topic), w}
 	defer feed.Close()
 	settings := pipeline.Settings{Topic: t.topic, CommitInterval: time.Duration(t.Table.Commit.Interval), Policy: t.Decode.Policy, Paused: t.paused.Load}
+	settings.Gentle = t.pipeline.in.gentle
 	if t.pipeline.in.clustered() {
 		settings.StopGrace, settings.Abandon, settings.CommitAtOnce = handOverGrace, errLost, t.claim(ctx, w)
 	}

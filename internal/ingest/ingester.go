@@ -88,6 +88,7 @@ type Ingester struct {
 	past    pastViews
 
 	started, holding atomic.Bool
+	queriedAt        atomic.Pointer[time.Time]
 	lastReload       atomic.Pointer[ReloadStatus]
 
 	mu      sync.Mutex
@@ -233,6 +234,7 @@ func (in *Ingester) Names(ctx context.Context) ([]string, error) {
 
 // View returns a shard at this instant: with its hot rows if it is being fed here, and else as committed.
 func (in *Ingester) View(ctx context.Context, name string, shard int) (*table.View, error) {
+	in.queriedAt.Store(new(time.Now()))
 	for _, t := range in.runs() {
 		if w := t.writer.Load(); w != nil && t.name == name && t.shard == shard {
 			return w.view(), nil
@@ -248,6 +250,12 @@ func (in *Ingester) View(ctx context.Context, name string, shard int) (*table.Vi
 		return in.storedView(ctx, name, lake.Shard{Index: shard, Count: count})
 	}
 	return in.storedView(ctx, name, lake.Shard{})
+}
+
+// gentle reports whether writing files should make room: queries are coming, and rows have memory to wait in.
+func (in *Ingester) gentle() bool {
+	at := in.queriedAt.Load()
+	return at != nil && time.Since(*at) < time.Second && in.budget.ample()
 }
 
 // Status describes the pipelines, and every table that is fed or is in the catalog.

@@ -137,6 +137,33 @@ func TestRowsWaitInTheLogWhileCommitsFail(t *testing.T) {
 	})
 }
 
+// Three quarters of the budget start a commit. The rest is for the rows that come meanwhile, but for what other tables need.
+func TestRowsComeInDuringACommitForMemory(t *testing.T) {
+	const step = 20
+	fill := func(failure error) (atCommit, taken int64) {
+		atSite(t, 1, func(s *site) {
+			var store switchable
+			p := s.startWithin(s.world.Lake(store.hook), 256<<10, nil)
+			store.set(failure)
+			for range 400 {
+				s.postKeys(step, 1, 0)
+				synctest.Wait()
+				status := s.status(p.Ingester)
+				if taken = status.Rows; atCommit == 0 && status.HotRows < taken {
+					atCommit = taken
+				}
+			}
+			store.set(nil)
+		})
+		return atCommit, taken
+	}
+	atCommit, _ := fill(nil)
+	_, taken := fill(failure.Retriablef("down"))
+	if want := atCommit * 15 / 12; atCommit == 0 || taken < want-2*step || taken > want+2*step {
+		t.Errorf("a commit began at %d rows, and %d were taken while it was stuck; want about %d", atCommit, taken, want)
+	}
+}
+
 // slowLake holds up every read of a data file until it is opened, and counts those that wait.
 type slowLake struct {
 	lake.Catalog

@@ -84,7 +84,7 @@ func (t *tableRun) keepUp(forced owner) {
 		select {
 		case effort := <-o.w.rounds:
 			// Its status has the error.
-			if _, err := t.keeper.Round(o.feeding, o, effort); t.shard > 0 && errors.Is(err, fs.ErrNotExist) {
+			if _, err := t.keeper.Round(o.loop.Paced(o.feeding), o, effort); t.shard > 0 && errors.Is(err, fs.ErrNotExist) {
 				// After a long pause, shard 0 may have deleted files that this one had replaced, but had yet to read the keys of.
 				_ = o.Do(o.feeding, func(h compact.Held) { o.w.outdated = h.Shard.Unsettled() != nil })
 			}

@@ -178,7 +178,7 @@ func (w *writer) Full() bool {
 	rows, sizeBytes := w.shard.Hot()
 	rows, sizeBytes = rows+len(w.letters), sizeBytes+w.letterBytes
 	limits := w.run.Table.Commit
-	return w.outdated || w.racesForIDs() || rows >= limits.Rows || sizeBytes >= int64(limits.Bytes) || w.run.pipeline.in.budget.full(w.claim, rows > 0)
+	return w.outdated || w.racesForIDs() || rows >= limits.Rows || sizeBytes >= int64(limits.Bytes) || w.run.pipeline.in.budget.full(w.claim, rows > 0, w.frozen)
 }
 
 // racesForIDs reports whether to commit new columns before another shard gives their ids to its own. One that has had to

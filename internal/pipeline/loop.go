@@ -12,9 +12,11 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tarnstream/tarn/internal/failure"
+	"github.com/tarnstream/tarn/internal/pace"
 	"github.com/tarnstream/tarn/internal/record"
 	"github.com/tarnstream/tarn/internal/source"
 )
@@ -63,6 +65,8 @@ type Settings struct {
 	Abandon error
 	// CommitAtOnce has the first commit begin before anything is read, and not an interval later.
 	CommitAtOnce bool
+	// Gentle, if set, reports whether commits that nobody waits for should make room for other work. Any goroutine may call it.
+	Gentle func() bool
 }
 
 const defaultStopGrace = 20 * time.Second
@@ -79,6 +83,7 @@ type Loop[B any] struct {
 	over    chan struct{} // Closed after its last commit.
 	decoded chan decoded[B]
 	workers sync.WaitGroup
+	awaited atomic.Bool // The stage, a caller or the loop's end waits for a commit.
 
 	partitions []*partition
 	commits    committer
@@ -126,6 +131,11 @@ func (l *Loop[B]) Do(ctx context.Context, f func()) bool {
 	case <-ctx.Done():
 	}
 	return false
+}
+
+// Paced marks work as unhurried for as long as the loop is gentle and nothing waits for a commit.
+func (l *Loop[B]) Paced(ctx context.Context) context.Context {
+	return pace.While(ctx, func() bool { return l.Gentle != nil && !l.awaited.Load() && l.Gentle() })
 }
 
 // Commit returns once everything that the stage has taken is committed.
@@ -179,7 +189,7 @@ var ErrUnfinished = errors.New("stopped before the end")
 func (l *Loop[B]) Run(ctx context.Context) error {
 	defer close(l.over)
 	// Commits outlive ctx, by the grace period.
-	commitCtx, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	commitCtx, abandon := context.WithCancel(l.Paced(context.WithoutCancel(ctx)))
 	defer abandon()
 	abandoned := func() bool { return l.Abandon != nil && errors.Is(context.Cause(ctx), l.Abandon) }
 	defer context.AfterFunc(ctx, func() {
@@ -195,6 +205,7 @@ func (l *Loop[B]) Run(ctx context.Context) error {
 
 	decodeCtx, stopDecoding := context.WithCancel(ctx)
 	err := l.read(decodeCtx, commitCtx)
+	l.awaited.Store(true)
 	close(l.stopped)
 	stopDecoding()
 	l.workers.Wait()
@@ -268,6 +279,7 @@ func (l *Loop[B]) step(ctx, commitCtx context.Context, now time.Time) (wakeAt ti
 	}
 	l.admitGuest(commitCtx)
 	l.commits.retry(commitCtx, now)
+	l.awaited.Store(full || len(l.asked)+len(l.guests)+len(l.commits.waiters) > 0)
 
 	wakeAt = now.Add(time.Hour)
 	wake := func(at time.Time) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/lake/store"
+	"github.com/tarnstream/tarn/internal/pace"
 )
 
 // WriteFile writes a Parquet file, or leaves none.
@@ -16,7 +17,7 @@ func WriteFile(ctx context.Context, files store.Store, location string, schema *
 	if err != nil {
 		return Written{}, store.WriteError(location, err)
 	}
-	written, err := Write(out, schema, fill, options...)
+	written, err := writePaced(out, pace.Of(ctx), schema, fill, options)
 	if unsent, ok := out.(store.Aborter); ok && err != nil {
 		unsent.Abort()
 		return written, err

@@ -20,6 +20,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
+	"github.com/tarnstream/tarn/internal/pace"
 	"github.com/tarnstream/tarn/internal/record"
 )
 
@@ -52,6 +53,10 @@ const (
 
 // Write writes the batches that fill hands to add, and keeps none of them.
 func Write(w io.Writer, schema *arrow.Schema, fill func(add func([]arrow.Array) error) error, options ...Option) (Written, error) {
+	return writePaced(w, pace.Pacer{}, schema, fill, options)
+}
+
+func writePaced(w io.Writer, pacer pace.Pacer, schema *arrow.Schema, fill func(add func([]arrow.Array) error) error, options []Option) (Written, error) {
 	useReferenceZstd()
 	out := &sink{Writer: buffers.Get().(*bufio.Writer)}
 	out.Reset(w)
@@ -63,6 +68,7 @@ func Write(w io.Writer, schema *arrow.Schema, fill func(add func([]arrow.Array) 
 	if err != nil {
 		return Written{}, err
 	}
+	f.packer.pacer = pacer
 	defer f.packer.wait()
 	switch err := fill(f.add); {
 	case err != nil:
