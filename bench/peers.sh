@@ -4,7 +4,7 @@
 
 # Steps whose figures are divided by each other are close in time, since a shared machine's speed drifts.
 steps=(floor-upsert tarn-upsert tarn-protobuf tarn-upsert-1core flink spark
-  floor-append tarn-append tarn-append-1core connect tarn-latency-half tarn-latency)
+  floor-append tarn-append tarn-append-1core connect tarn-latency tarn-latency-half)
 
 # cores N: the first N that this process may use, as a list for taskset.
 cores() {
@@ -76,17 +76,17 @@ run_jvm() {
 }
 
 run_latency() {
-  local rate=${LATENCY_RATE:-10000} top=$PEERS_DIR/runs/tarn-upsert/result.json
+  local rate=${LATENCY_RATE:-10000} warm_up_s=60 top=$PEERS_DIR/runs/tarn-upsert/result.json
   if [[ $step == *-half ]]; then
     [[ -e $top ]] || die "the top rate is not known; run: run.sh run tarn-upsert"
-    rate=$(jq '.records / .wall_s / 2 | ceil' "$top")
+    rate=$(jq '.records / .wall_s / 2 | ceil' "$top") warm_up_s=5
   fi
   gen reset-latency
-  render "$here/tarn.yaml" >tarn.yaml
+  MEMORY_LIMIT=${LATENCY_MEMORY:-4GB} render "$here/tarn.yaml" >tarn.yaml
   measure "${pin[@]}" "$TARN_BIN" run -c "$dir/tarn.yaml"
   await_tarn
   expected=$dir/latency.json
-  gen -rate "$rate" -duration "${latency_s}s" latency "http://127.0.0.1:$PEER_PORT" >"$expected"
+  gen -rate "$rate" -warm-up "${warm_up_s}s" -duration "${latency_s}s" latency "http://127.0.0.1:$PEER_PORT" >"$expected"
   kill "$(<peer.pid)"
   finish
   # The last records may still have been on their way at the stop.

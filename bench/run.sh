@@ -13,7 +13,7 @@ latency_s=${LATENCY_SECONDS:-25}
 PEERS_DIR=$(readlink -m "${PEERS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/tarn-peers}")
 export PEERS_DIR BROKER=127.0.0.1:$port CONTROLLER=127.0.0.1:$((port + 1)) REGISTRY=http://127.0.0.1:$registry_port
 export PEER_PORT=$((port + 2)) PEER_PORT_2=$((port + 3)) RUN_ID=$EPOCHSECONDS
-export PARALLELISM=${PARALLELISM:-2} SPARK_BATCH=${SPARK_BATCH:-1050000}
+export MEMORY_LIMIT=1GB PARALLELISM=${PARALLELISM:-2} SPARK_BATCH=${SPARK_BATCH:-1050000}
 export AWS_EC2_METADATA_DISABLED=true SPARK_LOCAL_IP=127.0.0.1
 
 die() { echo "run.sh: $*" >&2; exit 1; }

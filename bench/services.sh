@@ -62,7 +62,9 @@ up() {
 serve() {
   build_tools
   build kafka
-  local java=(java -Xmx1g -Dorg.slf4j.simpleLogger.defaultLogLevel=warn -cp "$PEERS_DIR/kafka/lib/*")
+  # The broker's pauses and concurrent marking would count against whatever shares its cores.
+  local java=(java -Xms2g -Xmx2g -Xmn1600m -XX:+UseParallelGC -XX:+UseTransparentHugePages -XX:+AlwaysPreTouch
+    -Dorg.slf4j.simpleLogger.defaultLogLevel=warn -cp "$PEERS_DIR/kafka/lib/*")
   render "$here/kafka/server.properties" >kafka/server.properties
   [[ -d kafka/data ]] || "${java[@]}" kafka.tools.StorageTool format -t q1Sh-9_ISia_zwGINzRvyQ -c kafka/server.properties >kafka/format.log
   start kafka "$port" "${java[@]}" kafka.Kafka kafka/server.properties

@@ -21,8 +21,6 @@ import (
 const (
 	latencyTopic = "latency.public.orders"
 
-	// warmUp is at the full rate and not measured: the broker compiles its code, and tarn learns the schema.
-	warmUp = 3 * time.Second
 	// A delete shows no row, so only a later record proves it: the load outlasts the measurement by coolDown.
 	coolDown = 500 * time.Millisecond
 	// patience is how long a record may stay invisible before the run fails.
@@ -39,6 +37,8 @@ type latencyRun struct {
 	seed           uint64
 	rate           int
 	duration, poll time.Duration
+	// warmUp is at the full rate and not measured: the broker compiles its code, and tarn learns the schema.
+	warmUp time.Duration
 }
 
 // offsets holds one offset for each partition.
@@ -55,7 +55,7 @@ func (l latencyRun) run(ctx context.Context) error {
 		return errors.New("-rate and -duration leave too little to measure")
 	}
 	s, err := newSchedule(l.rate, func(emit func(key, value []byte)) sums {
-		return orders(inAvro{})(newFaker(l.seed), (warmUp+l.duration+coolDown).Seconds()*float64(l.rate)/10e6, emit)
+		return orders(inAvro{})(newFaker(l.seed), (l.warmUp+l.duration+coolDown).Seconds()*float64(l.rate)/10e6, emit)
 	})
 	if err != nil {
 		return err
@@ -65,7 +65,7 @@ func (l latencyRun) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	latencies := latencies(&s.due, warmUp, warmUp+l.duration, sightings)
+	latencies := latencies(&s.due, l.warmUp, l.warmUp+l.duration, sightings)
 	slices.Sort(acks)
 	return json.NewEncoder(os.Stdout).Encode(map[string]any{"records": s.values, "sums": s.sums, "latency": map[string]any{
 		"rate": l.rate, "measured": len(latencies), "queries": len(sightings), "ack_p99_ms": quantileMs(acks, 0.99),
@@ -79,7 +79,7 @@ func quantileMs(sorted []time.Duration, quantile float64) float64 {
 
 func (l latencyRun) awaitTable(ctx context.Context) error {
 	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
-		_, err := l.query(ctx, offsets{})
+		err := l.query(ctx, new(progress))
 		if err == nil {
 			return nil
 		}
@@ -106,11 +106,11 @@ func (l latencyRun) measure(ctx context.Context, s *schedule) (sightings []sight
 	}
 	var goal offsets
 	for p, due := range s.due {
-		after, _ := slices.BinarySearch(due, warmUp+l.duration)
+		after, _ := slices.BinarySearch(due, l.warmUp+l.duration)
 		goal[p] = int64(after - 1)
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, warmUp+l.duration+patience)
+	ctx, cancel := context.WithTimeout(ctx, l.warmUp+l.duration+patience)
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
 	context.AfterFunc(ctx, func() { _ = sender.Close() })
@@ -124,17 +124,17 @@ func (l latencyRun) measure(ctx context.Context, s *schedule) (sightings []sight
 	})
 	group.Go(func() (err error) {
 		for i := 1; i < len(s.requests) && err == nil; i++ {
-			if err = sender.confirm(&s.requests[i]); warmUp < sentAt(i) && sentAt(i) <= warmUp+l.duration {
+			if err = sender.confirm(&s.requests[i]); l.warmUp < sentAt(i) && sentAt(i) <= l.warmUp+l.duration {
 				acks = append(acks, time.Since(start)-sentAt(i))
 			}
 		}
 		return err
 	})
 	group.Go(func() (err error) {
-		for visible := (offsets{}); err == nil && !visible.covers(goal); {
+		for seen := new(progress); err == nil && !seen.offsets.covers(goal); {
 			next := time.Now().Add(l.poll)
-			visible, err = l.query(ctx, visible)
-			sightings = append(sightings, sighting{time.Since(start), visible})
+			err = l.query(ctx, seen)
+			sightings = append(sightings, sighting{time.Since(start), seen.offsets})
 			time.Sleep(time.Until(next))
 		}
 		return err
@@ -152,34 +152,41 @@ func (o offsets) covers(other offsets) bool {
 	return true
 }
 
-// query returns seen, raised to the highest offsets that the table shows now.
-func (l latencyRun) query(ctx context.Context, seen offsets) (offsets, error) {
-	sql := fmt.Sprintf("SELECT _source_partition, max(_source_offset) FROM %s WHERE _source_offset >= %d GROUP BY 1",
-		strings.ReplaceAll(latencyTopic, ".", "_"), slices.Min(seen[:]))
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, l.server+"/query/sql", bytes.NewReader(fmt.Appendf(nil, `{"sql":%q}`, sql)))
+// progress is the latest row that queries have shown of each partition.
+type progress struct {
+	offsets offsets
+	lsns    [partitions]int64
+}
+
+// query raises seen to what the table shows now. It asks by LSN, which unlike the offsets keeps in step across partitions.
+func (l latencyRun) query(ctx context.Context, seen *progress) error {
+	sql := fmt.Sprintf("SELECT _source_partition, max(_source_offset), max(_event_lsn) FROM %s WHERE _event_lsn >= $1 GROUP BY 1", strings.ReplaceAll(latencyTopic, ".", "_"))
+	body := fmt.Appendf(nil, `{"sql":%q,"params":[%d]}`, sql, slices.Min(seen.lsns[:]))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, l.server+"/query/sql", bytes.NewReader(body))
 	if err != nil {
-		return seen, err
+		return err
 	}
 	request.Header.Set("Content-Type", "application/json")
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return seen, err
+		return err
 	}
 	defer func() { _ = response.Body.Close() }()
 	var reply struct {
-		ResultTable struct{ Rows [][2]int64 }
+		ResultTable struct{ Rows [][3]int64 }
 		Exceptions  []struct{ Message string }
 	}
 	if err := json.NewDecoder(response.Body).Decode(&reply); err != nil {
-		return seen, fmt.Errorf("%s: %s: %w", sql, response.Status, err)
+		return fmt.Errorf("%s: %s: %w", sql, response.Status, err)
 	}
 	if len(reply.Exceptions) > 0 {
-		return seen, fmt.Errorf("%s: %s", sql, reply.Exceptions[0].Message)
+		return fmt.Errorf("%s: %s", sql, reply.Exceptions[0].Message)
 	}
 	for _, row := range reply.ResultTable.Rows {
-		seen[row[0]] = max(seen[row[0]], row[1])
+		p := row[0]
+		seen.offsets[p], seen.lsns[p] = max(seen.offsets[p], row[1]), max(seen.lsns[p], row[2])
 	}
-	return seen, nil
+	return nil
 }
 
 // latencies returns, sorted, those of the records that were due in a span of time. The last sighting must cover them all.

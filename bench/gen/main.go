@@ -41,7 +41,8 @@ func main() {
 	var probe latencyRun
 	flag.IntVar(&probe.rate, "rate", 10_000, "latency: records a second")
 	flag.DurationVar(&probe.duration, "duration", 25*time.Second, "latency: how long to measure")
-	flag.DurationVar(&probe.poll, "poll", 10*time.Millisecond, "latency: least time from one query's start to the next")
+	flag.DurationVar(&probe.warmUp, "warm-up", 3*time.Second, "latency: how long to run before measuring")
+	flag.DurationVar(&probe.poll, "poll", 20*time.Millisecond, "latency: least time from one query's start to the next")
 	flag.Parse()
 
 	var err error
