@@ -3,6 +3,7 @@ package ingest
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
@@ -23,6 +24,7 @@ type budget struct {
 	// commits bounds the memory of the commits under way, since those of all tables may fall due at once.
 	commits     *semaphore.Weighted
 	commitBytes int64
+	queued      atomic.Int32 // Commits that wait for that.
 
 	mu               sync.Mutex
 	heldBytes        int64
@@ -64,11 +66,11 @@ func (b *budget) due(c *claim, roomBytes int64) bool {
 	return b.heldBytes > mark && c.heldBytes*int64(len(b.holders)) >= mark
 }
 
-// ample reports whether no table has to commit for memory's sake.
+// ample reports whether no table has to commit for memory's sake, or waits for memory to do so.
 func (b *budget) ample() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.heldBytes <= commitMark(b.roomBytes())
+	return b.heldBytes <= commitMark(b.roomBytes()) && b.queued.Load() == 0
 }
 
 // update records what a table holds now.
@@ -115,7 +117,9 @@ func (b *budget) attempt(ctx context.Context, c *claim, next *commit.Commit) (la
 	b.mu.Lock()
 	needBytes := min(4<<20+min(c.heldBytes, 64<<20)/2, b.commitBytes)
 	b.mu.Unlock()
-	if err := b.commits.Acquire(ctx, needBytes); err != nil {
+	b.queued.Add(1)
+	err := b.commits.Acquire(ctx, needBytes)
+	if b.queued.Add(-1); err != nil {
 		return nil, failure.Retriablef("wait for the commits of other tables: %w", err)
 	}
 	defer b.commits.Release(needBytes)

@@ -89,6 +89,7 @@ type Ingester struct {
 
 	started, holding atomic.Bool
 	queriedAt        atomic.Pointer[time.Time]
+	forcing          atomic.Int32 // Calls of Compact, which wait for the rounds under way.
 	lastReload       atomic.Pointer[ReloadStatus]
 
 	mu      sync.Mutex
@@ -252,10 +253,10 @@ func (in *Ingester) View(ctx context.Context, name string, shard int) (*table.Vi
 	return in.storedView(ctx, name, lake.Shard{})
 }
 
-// gentle reports whether writing files should make room: queries are coming, and rows have memory to wait in.
+// gentle reports whether writing files should make room: queries are coming, nobody waits for upkeep, and memory is ample.
 func (in *Ingester) gentle() bool {
 	at := in.queriedAt.Load()
-	return at != nil && time.Since(*at) < time.Second && in.budget.ample()
+	return at != nil && time.Since(*at) < time.Second && in.forcing.Load() == 0 && in.budget.ample()
 }
 
 // Status describes the pipelines, and every table that is fed or is in the catalog.

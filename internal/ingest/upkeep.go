@@ -28,6 +28,8 @@ func (in *Ingester) Compact(ctx context.Context, names []string) ([]CompactResul
 	if err != nil {
 		return nil, err
 	}
+	in.forcing.Add(1)
+	defer in.forcing.Add(-1)
 	var mu sync.Mutex
 	var results []CompactResult
 	_, err = together(tables, func(t *tableRun) error {
