@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tarnstream/tarn/internal/ingest"
+	"github.com/tarnstream/tarn/internal/transform"
 )
 
 // event is a Debezium envelope without a schema. source is the inside of its source block.
@@ -154,6 +155,28 @@ func TestARepeatedTransactionCannotReviveTheRowThatItDeleted(t *testing.T) {
 		s.post(event("c", 2, "b", lsn(40)))
 		pass(time.Second)
 		s.expect(p.Ingester, "id v", "2 b")
+	})
+}
+
+func TestAReplayedLetterDoesNotUndoTheInsertThatWaitedForIt(t *testing.T) {
+	atSite(t, 1, func(s *site) {
+		s.post(event("c", 2, "other", lsn(5)), event("u", 1, toast, committed(25, 5030)), event("d", 1, "", lsn(30)), event("c", 1, "new", committed(20, 5031)))
+		p := s.start(nil)
+		pass(time.Second)
+		replayed, err := p.Replay(s.t.Context(), ingest.ReplayRequest{})
+		if s.must(err); len(replayed) != 1 || replayed[0].Stale != 1 {
+			s.t.Errorf("%+v", replayed)
+		}
+		s.expect(p.Ingester, "id v", "1 new", "2 other")
+	})
+}
+
+func TestAFilteredInsertThatWaitedRemovesTheRow(t *testing.T) {
+	atSite(t, 1, func(s *site) {
+		s.transform(transform.Settings{Where: "v <> 'hidden'"})
+		s.post(event("u", 1, "a", lsn(30)), event("c", 1, "hidden", committed(20, 5031)), event("c", 2, "b", lsn(40)))
+		s.must(s.once())
+		s.expect(s.committed(), "id v", "2 b")
 	})
 }
 

@@ -122,14 +122,20 @@ func contradict(a, b *position) bool {
 // restartMs is how far apart two events may be stamped without a restart of the connector between them.
 const restartMs = 5000
 
-// waited reports whether c is an insert that PostgreSQL logged before the current change, and that took effect after it.
+// waited reports whether c is, or before the filter may have been, an insert that took effect after the current change.
 func (r rules) waited(c, current *change) bool {
-	own, other := &c.position, &current.position
+	tied := c.position.commitMs == current.position.commitMs
+	return r.follows(c, current) && (c.op == cdc.Create && (!tied || !current.op.HasRow()) || c.op == cdc.Filtered && !tied)
+}
+
+// follows reports whether PostgreSQL logged c before another change, and yet it seems to have been committed after that.
+func (r rules) follows(c, before *change) bool {
+	own, other := &c.position, &before.position
 	switch {
-	case c.op != cdc.Create || !r.bySource() || own.scale != postgresLSN || own.compare(other) >= 0 || !r.laterInLog(c, current):
+	case !r.bySource() || own.scale != postgresLSN || own.compare(other) >= 0 || !r.laterInLog(c, before):
 		return false
 	case own.commitMs == other.commitMs:
-		return !current.op.HasRow() && c.Partition == current.Partition && c.timestampMs <= current.timestampMs+restartMs
+		return c.Partition == before.Partition && c.timestampMs <= before.timestampMs+restartMs
 	}
 	return own.commitMs > other.commitMs
 }
@@ -145,7 +151,7 @@ func (r rules) wins(c, current *change) bool {
 		case sign < 0:
 			return r.waited(c, current)
 		case sign > 0 && current.streamed:
-			return true
+			return !r.follows(current, c)
 		}
 	}
 	return r.laterInLog(c, current)
