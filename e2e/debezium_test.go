@@ -54,7 +54,7 @@ func TestDebezium(t *testing.T) {
 	}
 
 	// The snapshot is taken under load. The stop stores the position that the last run goes back to.
-	// It is at rest, because a key change's two events share a position, and Debezium resumes after both.
+	// It is at rest, because a key change's two events share a position, and Debezium may resume after both.
 	open()
 	connect := debezium.start(time.Second)
 	must(t, connect.await(stream.has("r", 100)))
