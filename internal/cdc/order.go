@@ -80,7 +80,7 @@ const RestartMs = 5000
 // before it checks the key, and the check waits for any transaction that has changed the key's row and may yet delete it.
 // The insert then commits later. Within one millisecond only the stamps tell that from a repeat, and only after a delete.
 func (o *Order) Waited(old *Order, deleted bool) bool {
-	if o.Major >= old.Major || o.CommitMs < old.CommitMs || o.Dialect != postgresDialect || old.Dialect != postgresDialect || !o.laterInLog(old) {
+	if o.Major >= old.Major || o.CommitMs < old.CommitMs || old.CommitMs == 0 || o.Dialect != postgresDialect || old.Dialect != postgresDialect || !o.laterInLog(old) {
 		return false
 	}
 	return o.CommitMs > old.CommitMs || deleted && o.Partition == old.Partition && o.TimestampMs-old.TimestampMs <= RestartMs

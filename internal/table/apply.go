@@ -112,9 +112,6 @@ func (s *Shard) judge(n uint32, op cdc.Op, order, old *cdc.Order) (wins, failove
 			return true, false
 		}
 	}
-	if !s.orderer.Keeps() {
-		return order.Wins(old)
-	}
 	// What was filtered out may have been a create.
 	if (op == cdc.Create || op == cdc.Filtered) && order.Waited(old, op == cdc.Create && s.index.entry(n).state == deleted) {
 		return true, false

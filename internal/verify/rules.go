@@ -132,7 +132,7 @@ func (r rules) waited(c, current *change) bool {
 func (r rules) follows(c, before *change) bool {
 	own, other := &c.position, &before.position
 	switch {
-	case !r.bySource() || own.scale != postgresLSN || own.compare(other) >= 0 || !r.laterInLog(c, before):
+	case other.commitMs == 0 || own.scale != postgresLSN || own.compare(other) >= 0 || !r.laterInLog(c, before):
 		return false
 	case own.commitMs == other.commitMs:
 		return c.Partition == before.Partition && c.timestampMs <= before.timestampMs+restartMs
