@@ -113,6 +113,6 @@ func TestWaitForLatestOfDeadLettersWaitsOnEveryNode(t *testing.T) {
 	if got := c.nodes[0].answer("SET timeoutMs = 20000; " + sql); fmt.Sprint(got.Rows) != "[[7]]" {
 		t.Errorf("got %v", got.Rows)
 	}
-	c.nodes[1].server.Stop()
+	c.nodes[1].stop()
 	c.nodes[0].refuse("SET timeoutMs = 300; "+sql, Timeout, "")
 }

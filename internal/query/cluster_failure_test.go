@@ -95,9 +95,8 @@ func TestAQueryDoesWithoutAWorkerThatDies(t *testing.T) {
 	a.refuse("SET requireFresh = true; "+countBoth, Execution, "is feeding shard t/1")
 	b.onMessage(nil)
 	a.agrees("SET requireFresh = true; " + countBoth)
-	c.settles()
 
-	b.server.Stop()
+	b.stop()
 	got := a.answer(countBoth)
 	if c.fromSnapshot(got); got.Restarted {
 		t.Error("a node that was down at the pin was given work")

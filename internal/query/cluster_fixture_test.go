@@ -326,6 +326,13 @@ func (c *cluster) until(what string, holds func() bool) {
 	}
 }
 
+// stop first lets the releases of earlier queries arrive: no query waits for its own.
+func (n *node) stop() {
+	n.c.Helper()
+	n.c.settles()
+	n.server.Stop()
+}
+
 // settles waits for less than a lease lasts.
 func (c *cluster) settles() {
 	c.Helper()

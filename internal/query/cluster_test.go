@@ -256,7 +256,7 @@ func TestWaitForLatestWaitsOnEveryOwner(t *testing.T) {
 	}
 	c.locked(func() { c.nodes[1].catchUp = func(context.Context) error { return fmt.Errorf("table t is paused") } })
 	c.nodes[0].refuse(sql, Execution, "waitForLatest: table t is paused")
-	c.nodes[1].server.Stop()
+	c.nodes[1].stop()
 	c.nodes[0].refuse("SET timeoutMs = 300; "+sql, Timeout, "")
 	c.settles()
 }
