@@ -80,8 +80,8 @@ func (g grouper) sorted() ErrorGroups {
 
 const quoted = `"(?:[^"\\]|\\.)*"`
 
-// varying matches what differs between like causes. It also matches columns' names, as its one group, to keep them whole.
-var varying = regexp.MustCompile(`(\b(?:column|field|for) ` + quoted + `|` + quoted + `, which table\.order)|` + quoted +
+// varying matches what differs between like causes. It also matches the names of columns and servers, as its one group, to keep them whole.
+var varying = regexp.MustCompile(`(\b(?:column|field|for) ` + quoted + `|` + quoted + `, which table\.order|://[^\s/"]+)|` + quoted +
 	`|\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\b|\b0x[0-9a-fA-F]+\b|-?\b[0-9][0-9.,:]*[0-9][a-zµ]*\b|-?\b[0-9][a-zµ]*\b`)
 
 // generalize turns a cause's numbers and ids into N, and its quoted values into "...".

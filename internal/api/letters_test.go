@@ -21,6 +21,8 @@ func TestLikeCausesFallTogether(t *testing.T) {
 		{`field "a": not text`, `field "b": not text`, false},
 		{`column "2023" is null`, `column "2024" is null`, false},
 		{`column line_1: too long`, `column line_2: too long`, false},
+		{`get http://10.0.0.1:8081/schemas/ids/7: 404`, `get http://10.0.0.1:8081/schemas/ids/8: 404`, true},
+		{`get http://10.0.0.1:8081/schemas/ids/7: 404`, `get http://10.0.0.2:8081/schemas/ids/7: 404`, false},
 		{`expected int32`, `expected int64`, false},
 	} {
 		if a, b := generalize(c.a), generalize(c.b); (a == b) != c.same {
