@@ -173,6 +173,9 @@ func TestSIGHUPWithABadFileChangesNothing(t *testing.T) {
 	s.mentions(s.get("/metrics"), "tarn_reload_refused 0", "tarn_restart_needed 1")
 	s.send("events", 0, `{"n":3}`, `{"n":2}`)
 	s.awaitAnswer("SELECT n FROM events ORDER BY n", `[{"n":1},{"n":2}]`)
+	s.edit("pipelines:", "pipelines: {")
+	s.refusesReload("tarn.yaml:")
+	s.mentions(s.get("/metrics"), "tarn_reload_refused 1", "tarn_restart_needed 1")
 }
 
 func TestSIGHUPKeepsTheFlags(t *testing.T) {

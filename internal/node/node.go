@@ -120,7 +120,7 @@ func (n *Node) open(ctx context.Context, cfg config.Config, tempDir string, log 
 	transforms := transform.NewEngine(shares.Transform)
 	n.onClose(always(transforms.Close))
 	plan, usesHudi := planOf(cfg, log), slices.ContainsFunc(cfg.Pipelines.WithTables(), ingest.Settings.UsesHudi)
-	n.applied = applied{cfg, cfg.Pipelines.Versions(), !usesHudi && lake.HidesHudi()}
+	n.applied = applied{cfg: cfg, versions: cfg.Pipelines.Versions(), lacksHudi: !usesHudi && lake.HidesHudi()}
 	deps := ingest.Deps{
 		Transforms:     transforms,
 		Lake:           lake.All(usesHudi),

@@ -18,6 +18,8 @@ import (
 type applied struct {
 	cfg      config.Config
 	versions map[string]config.Version
+	// needsRestart has the keys that differed in the last file that could be read.
+	needsRestart []string
 	// lacksHudi is true if the catalog was opened without the Hudi tables that it could have.
 	lacksHudi bool
 }
@@ -31,6 +33,7 @@ func (n *Node) Reload(ctx context.Context, load func() (config.Config, error), l
 		if status.NeedsRestart = n.applied.cfg.ChangedKeys(next); len(status.NeedsRestart) > 0 {
 			log.Warn("these settings have changed in the file, and take effect only after a restart", "keys", strings.Join(status.NeedsRestart, ", "))
 		}
+		n.applied.needsRestart = status.NeedsRestart
 		err = n.apply(ctx, next.Pipelines, &status, log)
 	}
 	switch {
@@ -41,7 +44,7 @@ func (n *Node) Reload(ctx context.Context, load func() (config.Config, error), l
 		log.Info("gave the reload up", "why", context.Cause(ctx))
 		return
 	default:
-		status = ingest.ReloadStatus{State: ingest.ReloadRefused, Time: status.Time, Error: err.Error(), NeedsRestart: status.NeedsRestart}
+		status = ingest.ReloadStatus{State: ingest.ReloadRefused, Time: status.Time, Error: err.Error(), NeedsRestart: n.applied.needsRestart}
 		log.Error("not reloaded; the pipelines run on as they were", "error", err)
 	}
 	n.Ingester.NoteReload(status)
