@@ -42,26 +42,17 @@ type piece struct {
 	first, end int
 }
 
-func (t *binding) hotRows() int {
-	rows := 0
+// countHot returns the live rows in memory, and the rows that a scan of them will read.
+func (t *binding) countHot() (live, read int) {
 	for _, segment := range t.segments {
-		rows -= segment.Deleted.Len()
-		for _, batch := range segment.Batches {
-			rows += int(batch.NumRows())
-		}
-	}
-	return rows
-}
-
-func (t *binding) unskippedRows() (rows int) {
-	for _, segment := range t.segments {
+		live -= segment.Deleted.Len()
 		for i, batch := range segment.Batches {
-			if !segment.skips(i) {
-				rows += int(batch.NumRows())
+			if live += int(batch.NumRows()); !segment.skips(i) {
+				read += int(batch.NumRows())
 			}
 		}
 	}
-	return rows
+	return live, read
 }
 
 func newHotScan(t *binding, columns []int) *hotScan {

@@ -45,8 +45,8 @@ func (s *Session) tree(sql string) (string, error) {
 
 // idleStatement is what a closed Statement leaves for the next of its text. DuckDB plans it anew for each run.
 type idleStatement struct {
-	prepared        b.PreparedStatement
-	columns, params []Column
+	prepared          b.PreparedStatement
+	described, params []Column
 }
 
 // mayKeep is false over files, which a statement would hold open, and over streams.
@@ -59,7 +59,7 @@ func (s *Session) keep(st *Statement) {
 		return
 	}
 	if len(s.idle) == maxKeptStatements {
-		s.forgetStatements()
+		s.dropIdle()
 	}
 	b.ClearBindings(st.prepared)
 	s.idle[strings.Clone(st.sql)], st.prepared = st.idleStatement, b.PreparedStatement{}
@@ -67,9 +67,13 @@ func (s *Session) keep(st *Statement) {
 
 // forgetStatements must follow any change to a view, or to the columns behind it.
 func (s *Session) forgetStatements() {
+	s.dropIdle()
+	s.era++
+}
+
+func (s *Session) dropIdle() {
 	for _, st := range s.idle {
 		b.DestroyPrepare(&st.prepared)
 	}
 	clear(s.idle)
-	s.era++
 }

@@ -48,7 +48,7 @@ func (s *Session) Prepare(sql string) (*Statement, error) {
 		}
 		st.idleStatement = idleStatement{prepared, describeColumns(prepared), describeParams(prepared)}
 	}
-	st.Columns = slices.Clone(st.columns)
+	st.Columns = slices.Clone(st.described)
 	return st, nil
 }
 

@@ -165,7 +165,7 @@ func (s *Session) Bind(name string, t Table) error {
 	}
 	bound.name = cmp.Or(t.Label, name)
 	s.fill(v, bound)
-	if s.hotRows += bound.unskippedRows(); !slices.EqualFunc(v.fields, bound.fields, arrow.Field.Equal) {
+	if s.hotRows += bound.hotRows; !slices.EqualFunc(v.fields, bound.fields, arrow.Field.Equal) {
 		v.fields = bound.fields
 		s.forgetStatements()
 	}

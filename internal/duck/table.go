@@ -45,6 +45,7 @@ type binding struct {
 	deleted    []record.RowSet // Parallel to dirtyPaths.
 	segments   []Segment
 	rows       int // The live ones, in files, segments and streams.
+	hotRows    int // Those in batches that are not skipped, live or not.
 
 	session     *Session
 	streams     []Stream
@@ -59,7 +60,8 @@ func newBinding(t Table) (*binding, error) {
 	if len(bound.fields) == 0 {
 		return nil, &Error{Message: "it has no columns yet; wait for its first record"}
 	}
-	bound.rows = bound.hotRows() + bound.streamedRows()
+	bound.rows, bound.hotRows = bound.countHot()
+	bound.rows += bound.streamedRows()
 	for _, f := range t.Files {
 		bound.rows += f.Rows - f.Deleted.Len()
 		path, err := filepath.Abs(f.Path)
