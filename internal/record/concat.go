@@ -1,6 +1,7 @@
 package record
 
 import (
+	"math/bits"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -8,21 +9,18 @@ import (
 
 // Concat returns the rows of some arrays of one type, which have rows, end to end.
 func Concat(arrays []arrow.Array) arrow.Array {
-	c, all := NewColumn(arrays[0].DataType()), []int32(nil)
-	flat := c.layout == layoutBytes || c.layout == layoutFixed && c.dataType.ID() != arrow.BOOL
-	if flat {
-		c.reserve(arrays)
-	}
-	for _, a := range arrays {
-		if len(all) < a.Len() && (!flat || a.NullN() > 0) {
-			all = Span(0, a.Len())
-		}
-		if !flat {
+	c := NewColumn(arrays[0].DataType())
+	if flat := c.layout == layoutBytes || c.layout == layoutFixed && c.dataType.ID() != arrow.BOOL; !flat {
+		all := Span(0, slices.MaxFunc(arrays, func(a, b arrow.Array) int { return a.Len() - b.Len() }).Len())
+		for _, a := range arrays {
 			c.AppendRows(a, all[:a.Len()])
-			continue
 		}
+		return c.Borrow()
+	}
+	c.reserve(arrays)
+	for _, a := range arrays {
 		if a.NullN() > 0 {
-			c.gatherNulls(a.NullBitmapBytes(), uint(a.Data().Offset()), all[:a.Len()])
+			c.noteNulls(a)
 		}
 		if c.layout == layoutBytes {
 			offsets := Offsets(a)
@@ -36,11 +34,25 @@ func Concat(arrays []arrow.Array) arrow.Array {
 	return c.Borrow()
 }
 
-func (c *Column) reserve(arrays []arrow.Array) {
-	var rows, sizeBytes int
-	for _, a := range arrays {
-		rows, sizeBytes = rows+a.Len(), sizeBytes+len(c.valuesOf(a))
+// noteNulls is gatherNulls for all the rows of an array. It visits only the null ones.
+func (c *Column) noteNulls(a arrow.Array) {
+	first, end := a.Data().Offset(), a.Data().Offset()+a.Len()
+	valid, shift := a.NullBitmapBytes(), c.Len()-first
+	for at := first &^ 7; at < end; at += 8 {
+		for nulls := ^valid[at/8]; nulls != 0; nulls &= nulls - 1 {
+			if bit := at + bits.TrailingZeros8(nulls); first <= bit && bit < end {
+				c.nulls = append(c.nulls, int32(bit+shift))
+			}
+		}
 	}
+}
+
+func (c *Column) reserve(arrays []arrow.Array) {
+	var rows, nulls, sizeBytes int
+	for _, a := range arrays {
+		rows, nulls, sizeBytes = rows+a.Len(), nulls+a.NullN(), sizeBytes+len(c.valuesOf(a))
+	}
+	c.nulls = make([]int32, 0, nulls)
 	if c.data = make([]byte, 0, sizeBytes); c.layout == layoutBytes {
 		c.offsets = slices.Grow(c.offsets, rows)
 	}
