@@ -9,13 +9,13 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/tarnstream/tarn/internal/cdc"
 	"github.com/tarnstream/tarn/internal/compact"
 	"github.com/tarnstream/tarn/internal/decode"
 	"github.com/tarnstream/tarn/internal/lake"
 	"github.com/tarnstream/tarn/internal/pipeline"
+	"github.com/tarnstream/tarn/internal/source"
 	"github.com/tarnstream/tarn/internal/transform"
 	"github.com/tarnstream/tarn/internal/unit"
 )
@@ -117,7 +117,7 @@ func (s Settings) For(topic string) TopicSettings {
 
 const errorsSuffix = "_errors"
 
-func (s Settings) errorsTable() string { return identifier(s.Name) + errorsSuffix }
+func (s Settings) errorsTable() string { return source.Identifier(s.Name) + errorsSuffix }
 
 var pipelineName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$`)
 
@@ -189,16 +189,9 @@ func (s CommitSettings) Validate() error {
 // maxCommitRows keeps row numbers far inside 32 bits.
 const maxCommitRows = 1_000_000_000
 
-// TableName returns the table that a topic feeds. Whatever is not a letter or digit becomes _.
-func (s TableSettings) TableName(topic string) string { return identifier(expand(s.Name, topic)) }
-
-func identifier(name string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) {
-			return r
-		}
-		return '_'
-	}, name)
+// TableName returns the table that a topic feeds.
+func (s TableSettings) TableName(topic string) string {
+	return source.Identifier(expand(s.Name, topic))
 }
 
 func expand(name, topic string) string {

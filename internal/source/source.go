@@ -4,6 +4,8 @@ package source
 
 import (
 	"errors"
+	"strings"
+	"unicode"
 
 	"github.com/tarnstream/tarn/internal/record"
 )
@@ -18,6 +20,16 @@ type Topic struct {
 	// ID changes when a topic is recreated under its name. It is empty if the source has no ids.
 	ID         string
 	Partitions int32
+}
+
+// Identifier returns a name as a table may have it. Whatever is not a letter or digit becomes _.
+func Identifier(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+			return r
+		}
+		return '_'
+	}, name)
 }
 
 // Range is the offsets that a partition holds: from Start up to, but not

@@ -7,6 +7,8 @@ import (
 	"net/url"
 	"path"
 	"strings"
+
+	"github.com/tarnstream/tarn/internal/source"
 )
 
 const (
@@ -144,7 +146,7 @@ func (j *job) mapJDBC(string) error {
 	}
 	table, err := j.need(jdbcKeys + "table.name")
 	if strings.HasPrefix(table, "(") { // Spark takes a subquery for a table.
-		j.topic = identifier(cmp.Or(j.peek("--target-table", "hoodie.table.name"), "query"))
+		j.topic = source.Identifier(cmp.Or(j.peek("--target-table", "hoodie.table.name"), "query"))
 		sql.text("query", table[1:max(strings.LastIndexByte(table, ')'), 1)])
 		sql.text("topic", j.topic)
 	} else {

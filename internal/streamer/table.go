@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
+	"github.com/tarnstream/tarn/internal/source"
 	"github.com/tarnstream/tarn/internal/unit"
 )
 
@@ -86,26 +86,17 @@ func (j *job) mapLocation(table section) error {
 	default:
 		j.root.text("catalog.warehouse", warehouse)
 		if name != "" && name != folder {
-			j.notef("A table is named after its folder, so %s becomes %s.", name, identifier(folder))
+			j.notef("A table is named after its folder, so %s becomes %s.", name, source.Identifier(folder))
 		}
 		name = folder
-		j.notef("tarn writes the table in %s%s, and does not continue one that Streamer wrote. Move that away first, or change catalog.warehouse.", warehouse, identifier(folder))
+		j.notef("tarn writes the table in %s%s, and does not continue one that Streamer wrote. Move that away first, or change catalog.warehouse.", warehouse, source.Identifier(folder))
 	}
-	if name = identifier(cmp.Or(name, j.topic)); name == "" {
+	if name = source.Identifier(cmp.Or(name, j.topic)); name == "" {
 		return errors.New("the table has no name; pass the job's --target-table or --target-base-path")
 	}
 	j.pipeline.text("name", name)
 	table.text("name", name)
 	return nil
-}
-
-func identifier(name string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) {
-			return r
-		}
-		return '_'
-	}, name)
 }
 
 func (j *job) mapKey(table section) {
