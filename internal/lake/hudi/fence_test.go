@@ -247,3 +247,22 @@ func TestAStoreThatCannotFenceIsRefused(t *testing.T) {
 	_, err := replace(t, load(t, hudi.New(careless{newSite(t).files}, "file:///w")), 1)
 	wantError(t, err, failure.Fatal, "ignores conditional writes")
 }
+
+// interrupted is a store on which something happens after each claim.
+type interrupted struct {
+	store.Local
+	after func()
+}
+
+func (i interrupted) Claim(ctx context.Context, location string, content []byte) error {
+	defer i.after()
+	return i.Local.Claim(ctx, location, content)
+}
+
+func TestASoundStoreIsNotBlamedForAWinnersCleaning(t *testing.T) {
+	s := newSite(t)
+	files := interrupted{s.files, sync.OnceFunc(func() { mustReplace(t, s.load(), 1) })}
+	_, err := replace(t, load(t, hudi.New(files, "file:///w")), 2)
+	wantError(t, err, failure.Retriable, "another commit came first")
+	want(t, s.seen(id), "1")
+}

@@ -69,6 +69,10 @@ func (t *table) checkFence(ctx context.Context) error {
 	}
 	switch {
 	case err == nil:
+		// Another commit may have deleted the file between the two claims.
+		if head, err := t.head(ctx); err != nil || head != t.last.Number {
+			return cmp.Or(err, t.overtaken())
+		}
 		return failure.Fatalf("table %s: its store ignores conditional writes (If-None-Match), without which two writers would spoil it; upgrade the store, or use table.format iceberg", t.name)
 	case errors.Is(err, fs.ErrExist):
 		return nil
