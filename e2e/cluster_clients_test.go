@@ -36,6 +36,7 @@ type clients struct {
 
 // A tally is what the clients saw in one part of the test.
 type tally struct {
+	since         time.Time
 	answers       map[string]int // By member.
 	committedOnly int
 	failures      []string
@@ -54,7 +55,7 @@ func startClients(t *testing.T, members []*member, histories []*history) *client
 				began := time.Now()
 				a, _, err := c.ask(ctx, m, histories[n%len(histories)], digestQueries[n%len(digestQueries)])
 				if ctx.Err() == nil {
-					c.count(m, a, err, time.Since(began))
+					c.count(m, a, err, began)
 				}
 				time.Sleep(queryPause)
 			}
@@ -94,11 +95,11 @@ func (c *clients) ask(ctx context.Context, m *member, h *history, sql string) (a
 // clock is for finding a moment in the nodes' logs.
 func clock() string { return time.Now().Format("15:04:05.000") }
 
-func (c *clients) count(m *member, a answer, err error, took time.Duration) {
+func (c *clients) count(m *member, a answer, err error, began time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
-	case m == c.away:
+	case m == c.away || began.Before(c.tally.since): // The part before may have allowed more.
 		return
 	case err != nil:
 		c.tally.failures = append(c.tally.failures, fmt.Sprintf("%s: node %s: %v", clock(), m.name, err))
@@ -106,7 +107,7 @@ func (c *clients) count(m *member, a answer, err error, took time.Duration) {
 		c.tally.answers[m.name]++
 		c.tally.committedOnly += min(1, len(a.ShardsCommittedOnly))
 	}
-	c.tally.slowest = max(c.tally.slowest, took)
+	c.tally.slowest = max(c.tally.slowest, time.Since(began))
 }
 
 // excuse stops counting a member's queries, and counts those of the last one again. Its answers must still be right.
@@ -135,7 +136,7 @@ func (c *clients) settle(part string, most int) tally {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	got := c.tally
-	c.tally = tally{answers: map[string]int{}}
+	c.tally = tally{since: time.Now(), answers: map[string]int{}}
 	c.t.Logf("%s: %s: answers %v, %d with a shard as committed; the slowest took %v; %d failed %q",
 		clock(), part, got.answers, got.committedOnly, got.slowest.Round(time.Millisecond), len(got.failures), got.failures)
 	if len(got.failures) > most {

@@ -83,14 +83,10 @@ func (d *drop) letters(want int64) error {
 // killMidway kills a node once a part of what was written is committed.
 func (d *drop) killMidway() {
 	d.t.Helper()
-	node := d.launch()
-	must(d.t, node.await(func() error {
-		if found, _ := filepath.Glob(filepath.Join(d.dataDir, "warehouse", "*", "numbers", "metadata", "snap-*.avro")); len(found) < 2 {
-			return fmt.Errorf("%d commits have begun", len(found))
-		}
-		return nil
-	}))
-	node.kill()
+	d.launch().killWhen(d.t, func() bool {
+		begun, _ := filepath.Glob(filepath.Join(d.dataDir, "warehouse", "*", "numbers", "metadata", "snap-*.avro"))
+		return len(begun) >= 3
+	})
 	n, err := d.count("SELECT count(*) AS n FROM numbers")
 	if must(d.t, err); n == 0 || n >= d.written {
 		d.t.Fatalf("the kill left %d rows of %d, and should have fallen in the middle", n, d.written)

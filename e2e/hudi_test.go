@@ -12,9 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
 
 	"github.com/tarnstream/tarn/internal/sandbox"
 	"github.com/tarnstream/tarn/internal/sandbox/capture"
@@ -176,22 +174,6 @@ func (s *site) staging(table string) bool {
 	return len(staged) > 0 && !s.publishing(table)
 }
 
-// killWhen kills a node while a condition holds. It freezes the node to be sure of that, since the moment is short.
-func (s *site) killWhen(node *process, holds func() bool) {
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		if !holds() {
-			continue
-		}
-		must(s.t, node.cmd.Process.Signal(syscall.SIGSTOP))
-		if time.Sleep(50 * time.Millisecond); holds() {
-			node.kill()
-			return
-		}
-		must(s.t, node.cmd.Process.Signal(syscall.SIGCONT))
-	}
-	s.t.Fatal(node.explain(errors.New("the node was never caught inside a commit")))
-}
-
 // publishing reports whether readers can list data files of a commit that has not completed.
 func (s *site) publishing(table string) bool {
 	files := s.baseFiles(table)
@@ -204,9 +186,18 @@ func TestHudiKilledInMidCommit(t *testing.T) {
 	t.Logf("-seed %d", *seed)
 	startHudiReaders(t)
 	s := newSite(t, "")
-	s.configure("query: {timeout: 2s}", fmt.Sprintf(`source: {kafka: {topics: ["shop.public.*", ticks]}},
+	pipeline := fmt.Sprintf(`source: {kafka: {topics: ["shop.public.*", ticks]}},
 		table: {format: hudi, commit: {interval: 100ms}, retain: {snapshots: %d, grace: 0s}},
-		overrides: {shop.public.orders: {table: {partition_by: [status]}}}`, kept))
+		overrides: {shop.public.orders: {table: {partition_by: [status]}}}`, kept)
+	s.configure("", pipeline)
+	// Files last as long as a query may. So the nodes have a short timeout, and the commands that read after them do not.
+	launch := func() *process {
+		s.configure("query: {timeout: 2s}", pipeline)
+		defer s.configure("", pipeline)
+		node := s.launch()
+		s.awaitServing(node)
+		return node
+	}
 	must(t, s.producer.CreateShopTopics(t.Context(), nil))
 	shop, ticks := sandbox.NewShop(*seed, s.registry), newCounter(t, s)
 	must(t, s.producer.Produce(t.Context(), append(shop.Snapshot(50, 500), ticks.next(10)...)...))
@@ -217,14 +208,14 @@ func TestHudiKilledInMidCommit(t *testing.T) {
 	})
 	for kill, inside := range []func(string) bool{s.publishing, s.staging, s.publishing} {
 		before := s.timeline(orders)
-		node := s.launch()
+		node := launch()
 		must(t, node.await(func() error {
 			if slices.Max(s.timeline(orders)) == slices.Max(before) {
 				return errors.New("nothing has been committed")
 			}
 			return nil
 		}))
-		s.killWhen(node, func() bool { return inside(orders) })
+		node.killWhen(t, func() bool { return inside(orders) })
 		// The readers must see the last commit, and nothing of the one that was cut short.
 		readers := []*engine{hudiPython}
 		if kill == 0 {
@@ -235,8 +226,7 @@ func TestHudiKilledInMidCommit(t *testing.T) {
 
 	// What a killed node had yet to delete stays until it is old enough for an orphan, so the last node's own commit is followed.
 	killed := slices.Max(s.baseFiles(orders))
-	node := s.launch()
-	s.awaitServing(node)
+	node := launch()
 	var followed string
 	var files int
 	must(t, node.await(func() error {

@@ -5,7 +5,6 @@ package e2e
 import (
 	"context"
 	"errors"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -46,19 +45,6 @@ func startKafka(lib, dir string) (*process, string, error) {
 		return nil, "", err
 	}
 	return kafka, addrs[0], nil
-}
-
-func freeAddrs(n int) ([]string, error) {
-	var addrs []string
-	for range n {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return nil, err
-		}
-		defer func() { _ = listener.Close() }() // Held until the end, so that the ports differ.
-		addrs = append(addrs, listener.Addr().String())
-	}
-	return addrs, nil
 }
 
 // deleteTopics returns once the broker lists no topic.

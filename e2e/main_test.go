@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -137,6 +138,22 @@ func (p *process) await(check func() error) error {
 		case <-time.After(50 * time.Millisecond):
 		}
 	}
+}
+
+// killWhen kills the process while a condition holds. It freezes it to be sure of that, since the moment is short.
+func (p *process) killWhen(t *testing.T, holds func() bool) {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		if !holds() {
+			continue
+		}
+		must(t, p.cmd.Process.Signal(syscall.SIGSTOP))
+		if time.Sleep(50 * time.Millisecond); holds() {
+			p.kill()
+			return
+		}
+		must(t, p.cmd.Process.Signal(syscall.SIGCONT))
+	}
+	t.Fatal(p.explain(errors.New("the moment to kill the process never came")))
 }
 
 // wait waits for the process to end by itself, with status 0.

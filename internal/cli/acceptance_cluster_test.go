@@ -218,8 +218,10 @@ func TestAMemberThatDoesNotAnswerIsNamed(t *testing.T) {
 	var shard int
 	s.awaitEvents(0, func(status fanout.Status, t ingest.TableStatus) bool {
 		shard = slices.IndexFunc(t.Shards, func(s ingest.ShardStatus) bool { return s.State == ingest.Unheld })
+		// One that is moving between the other two is unheld as well.
+		running := slices.DeleteFunc(slices.Clone(t.Shards), func(s ingest.ShardStatus) bool { return s.State != ingest.Running })
 		members := status.Cluster.Members
-		return len(members) == 3 && members[2].Shards == 1 && shard >= 0
+		return len(members) == 3 && members[2].Shards == 1 && shard >= 0 && len(running) == len(t.Shards)-1
 	})
 	s.mentions(s.through(0, "status"), "Node odd gave no status", "cluster.secret", "the pipelines of nodes node1 and odd differ: main")
 	s.mentions(s.log.String(), "the pipelines of nodes node1 and odd differ")

@@ -109,6 +109,7 @@ func TestAHungSinkHoldsUpNothingElse(t *testing.T) {
 
 	s.awaitAnswer("SELECT count(*) AS n FROM events", `[{"n": 2}]`)
 	s.await(func() error { return healthy.holds(want...) })
+	s.awaitForward("copy", func(f forward.Status) bool { return f.State == forward.Running && f.Sent == 2 })
 	s.awaitForward("broken", func(f forward.Status) bool { return f.State == forward.Failed })
 	s.awaitForward("main", func(f forward.Status) bool { return f.Spooled == 2 })
 	s.says("status", "Sink http of main.forward has a penalty", "copy.forward running http 2", "broken.forward failed")
@@ -125,6 +126,7 @@ func TestAHungSinkHoldsUpNothingElse(t *testing.T) {
 	s.says("spool list --format json main", `.avro"`)
 	s.awaitForward("main", func(f forward.Status) bool { return f.State == ingest.ForwardOffline && f.Spool.Files == 1 })
 	hung.hangs.Store(false)
+	s.edit("500ms", "30s") // A late answer would have the events sent again.
 	out, err := s.tarn("run", "--once")
 	s.mentions(fmt.Sprint(err), "exit status 1", "forwarding of pipeline broken")
 	s.mentions(strings.Join(strings.Fields(string(out)), " "), "events done", "main.forward done 2", "copy.forward done 0")

@@ -158,16 +158,20 @@ func TestCommitIntervalPassesWhileStuck(t *testing.T) {
 	s.mentions(s.succeeds("status"), "has waited", "since", "partition 0", "offset 1", "503")
 }
 
-func TestOnceTimesOutWithAllBeforeCommitted(t *testing.T) {
-	s := stuckSite(t, itemsPipeline)
-	// A busy machine may not reach the record within one timeout.
+// timesOut repeats a command until its error has all the parts, since a busy machine may not get as far within one timeout.
+func (s *site) timesOut(args []string, parts ...string) {
 	s.await(func() error {
-		if said := s.fails("run", "--once", "--timeout", "500ms"); !strings.Contains(said, "503") {
+		said := s.fails(args...)
+		if slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(said, part) }) {
 			return errors.New(said)
 		}
 		return nil
 	})
-	s.mentions(s.fails("run", "--once", "--timeout", "1s"), "--timeout of 1s passed", "items")
+}
+
+func TestOnceTimesOutWithAllBeforeCommitted(t *testing.T) {
+	s := stuckSite(t, itemsPipeline)
+	s.timesOut([]string{"run", "--once", "--timeout", "1s"}, "--timeout of 1s passed", "items", "503")
 	s.must(s.answers("SELECT id FROM items", `[{"id":1}]`))
 	s.registry.Recover()
 	s.runOnce()

@@ -22,14 +22,19 @@ import (
 	"github.com/tarnstream/tarn/internal/sandbox"
 )
 
-// closedAddress returns one of loopback that was ours a moment ago.
+// closedAddress returns one of loopback where nothing can listen during the test: the near end of a connection.
 func closedAddress(t *testing.T) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer func() { _ = listener.Close() }()
-	return listener.Addr().String()
+	t.Cleanup(func() { _ = listener.Close() })
+	conn, err := net.Dial("tcp", listener.Addr().String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = conn.Close() })
+	return conn.LocalAddr().String()
 }
 
 // newGuardedRegistry returns the address of an empty registry that wants a password.

@@ -7,13 +7,10 @@ import (
 	"slices"
 	"strconv"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/tarnstream/tarn/internal/unit"
 )
 
 func wantMovedOnly(t *testing.T, before, after map[string]string, member string) {
@@ -143,7 +140,7 @@ func TestAnOutageOfKafkaMovesNothing(t *testing.T) {
 	}
 	s := newSite(t)
 	units := shards("orders", 6)
-	a, b, c := s.trio(units, func(o *Options) { o.Settings.SessionTimeout = unit.Duration(1500 * time.Millisecond) })
+	a, b, c := s.trio(units, shortSession)
 	before := s.settle(units, a, b, c)
 	ends := s.ended(ErrLost) + s.ended(ErrMoved)
 

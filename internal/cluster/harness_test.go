@@ -125,7 +125,7 @@ func (n *node) reports(part string) bool {
 	return strings.Contains(strings.Join(n.Roster().Problems, "\n"), part)
 }
 
-func shortSession(o *Options) { o.Settings.SessionTimeout = unit.Duration(time.Second) }
+func shortSession(o *Options) { o.Settings.SessionTimeout = unit.Duration(3 * time.Second) }
 
 // prepare makes a node whose session is too long to end by accident, and which still learns of rebalances quickly.
 func (s *site) prepare(name string, changes ...func(*Options)) *node {

@@ -73,19 +73,25 @@ func (n Node) Status(ctx context.Context) ([]TableStatus, error) {
 	return status.Tables, err
 }
 
-// Query returns the rows of an answer, with numbers as json.Number.
+// Query returns the rows of an answer, with numbers as json.Number. It asks again if a member was too slow to give its rows in memory.
 func (n Node) Query(ctx context.Context, sql string) ([][]any, error) {
-	var reply struct {
-		ResultTable struct{ Rows [][]any }
-		Exceptions  []struct{ Message string }
+	for retries := 3; ; retries-- {
+		var reply struct {
+			ResultTable         struct{ Rows [][]any }
+			Exceptions          []struct{ Message string }
+			ShardsCommittedOnly []string
+		}
+		switch err := n.call(ctx, http.MethodPost, "/query/sql", map[string]string{"sql": sql}, &reply); {
+		case err != nil:
+			return nil, err
+		case len(reply.Exceptions) > 0:
+			return nil, fmt.Errorf("the query failed: %s", reply.Exceptions[0].Message)
+		case len(reply.ShardsCommittedOnly) == 0:
+			return reply.ResultTable.Rows, nil
+		case retries == 0:
+			return nil, fmt.Errorf("the answer has only the committed rows of %v", reply.ShardsCommittedOnly)
+		}
 	}
-	if err := n.call(ctx, http.MethodPost, "/query/sql", map[string]string{"sql": sql}, &reply); err != nil {
-		return nil, err
-	}
-	if len(reply.Exceptions) > 0 {
-		return nil, fmt.Errorf("the query failed: %s", reply.Exceptions[0].Message)
-	}
-	return reply.ResultTable.Rows, nil
 }
 
 func (n Node) call(ctx context.Context, method, path string, request, reply any) error {
