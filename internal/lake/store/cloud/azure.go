@@ -23,7 +23,7 @@ import (
 )
 
 func (s *Store) openAzure(ctx context.Context, r root, settings Azure) (*bucket, error) {
-	client, err := settings.client(r, azcore.ClientOptions{Transport: s.client, Retry: policy.RetryOptions{MaxRetries: quickTries - 1, RetryDelay: quickBackoff}})
+	client, err := settings.client(r, azcore.ClientOptions{Transport: lender{s.client}, Retry: policy.RetryOptions{MaxRetries: quickTries - 1, RetryDelay: quickBackoff}})
 	if err != nil {
 		return nil, failure.Fatalf("the Azure credentials cannot be used: %w; check %s.azure", err, s.hints.key)
 	}
