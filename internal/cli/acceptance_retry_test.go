@@ -159,14 +159,19 @@ func TestCommitIntervalPassesWhileStuck(t *testing.T) {
 }
 
 // timesOut repeats a command until its error has all the parts, since a busy machine may not get as far within one timeout.
-func (s *site) timesOut(args []string, parts ...string) {
-	s.await(func() error {
-		said := s.fails(args...)
+func (s *site) timesOut(args []string, parts ...string) (out []byte) {
+	s.await(func() (err error) {
+		out, err = s.tarn(args...)
+		_, said, exited := strings.Cut(fmt.Sprint(err), "(out of time: false): ")
+		if !exited || !strings.HasPrefix(err.Error(), "exit status 1 ") {
+			s.t.Fatalf("%q: got %v, want exit status 1; it printed: %s", args, err, out)
+		}
 		if slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(said, part) }) {
-			return errors.New(said)
+			return err
 		}
 		return nil
 	})
+	return out
 }
 
 func TestOnceTimesOutWithAllBeforeCommitted(t *testing.T) {

@@ -97,12 +97,13 @@ func TestVerifyWithoutAVerdict(t *testing.T) {
 	s.produce(s.openShop().Snapshot(2, 2)...)
 	s.runOnce()
 	s.registry.Fail(sandbox.Status(http.StatusServiceUnavailable))
-	s.timesOut([]string{"verify", "shop_public_orders", "--timeout", "1s"}, "timeout of 1s passed", "registry")
+	if out := s.timesOut([]string{"verify", "shop_public_orders", "--timeout", "1s"}, "timeout of 1s passed", "registry"); len(out) > 0 {
+		t.Errorf("without a verdict, it printed: %s", out)
+	}
 	for args, want := range map[string][]string{
-		"shop_public_orders --timeout 1s": {"exit status 1", "timeout of 1s passed"},
-		"nowhere":                         {"exit status 1", "nowhere"},
-		"a b":                             {"exit status 2"},
-		"--max-differences -1":            {"exit status 2", "--max-differences"},
+		"nowhere":              {"exit status 1", "nowhere"},
+		"a b":                  {"exit status 2"},
+		"--max-differences -1": {"exit status 2", "--max-differences"},
 	} {
 		out, err := s.tarn(append([]string{"verify"}, strings.Fields(args)...)...)
 		if s.mentions(fmt.Sprint(err), want...); len(out) > 0 {
