@@ -78,13 +78,16 @@ const RestartMs = 5000
 
 // Waited reports whether a create may have come after old although its position is lower. PostgreSQL logs an insert
 // before it checks the key, and the check waits for any transaction that has changed the key's row and may yet delete it.
-// The insert then commits later. Within one millisecond only the stamps tell that from a repeat, and only after a delete.
-func (o *Order) Waited(old *Order, deleted bool) bool {
+// The insert then commits later. Within one millisecond only the stamps tell that from a repeat.
+func (o *Order) Waited(old *Order) bool {
 	if o.Major >= old.Major || o.CommitMs < old.CommitMs || old.CommitMs == 0 || o.Dialect != postgresDialect || old.Dialect != postgresDialect || !o.laterInLog(old) {
 		return false
 	}
-	return o.CommitMs > old.CommitMs || deleted && o.Partition == old.Partition && o.TimestampMs-old.TimestampMs <= RestartMs
+	return o.CommitMs > old.CommitMs || o.Partition == old.Partition && o.TimestampMs-old.TimestampMs <= RestartMs
 }
+
+// SurelyWaited is Waited without trust in the stamps, which count only for a create that follows a delete.
+func (o *Order) SurelyWaited(old *Order) bool { return o.CommitMs > old.CommitMs && o.Waited(old) }
 
 // Survives reports whether a truncate spares o, whichever of them arrives first.
 func (o *Order) Survives(truncate *Order) bool {
@@ -115,7 +118,7 @@ func (p *Position) Unique() bool { return p.Dialect != oracleDialect && p.Dialec
 // whichever is read first. Each won in its turn, so positions never fall
 // unless commit times show a failover, or a create has waited.
 func (o *Order) Supersedes(other *Order) bool {
-	if sign, _ := o.Against(other); sign != 0 && o.Dialect != columnDialect && !o.Waited(other, true) && !other.Waited(o, true) {
+	if sign, _ := o.Against(other); sign != 0 && o.Dialect != columnDialect && !o.Waited(other) && !other.Waited(o) {
 		return sign > 0
 	}
 	return o.laterInLog(other)

@@ -112,13 +112,16 @@ func (s *Shard) judge(n uint32, op cdc.Op, order, old *cdc.Order) (wins, failove
 			return true, false
 		}
 	}
+	if op == cdc.Create && s.index.entry(n).state == deleted && order.Waited(old) {
+		return true, false
+	}
 	// What was filtered out may have been a create.
-	if (op == cdc.Create || op == cdc.Filtered) && order.Waited(old, op == cdc.Create && s.index.entry(n).state == deleted) {
+	if (op == cdc.Create || op == cdc.Filtered) && order.SurelyWaited(old) {
 		return true, false
 	}
 	// A change that a create has waited for arrives after it if it was a dead letter, or if the key has moved.
 	wins, failover = order.Wins(old)
-	return wins && !old.Waited(order, true), failover
+	return wins && !old.Waited(order), failover
 }
 
 // upsert decides each change of a batch that is about to be appended to the hot segment.
