@@ -14,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
+	"github.com/aws/smithy-go/middleware"
 
 	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/secure"
@@ -34,6 +35,7 @@ func (a AWS) Load(ctx context.Context, key string, timeout time.Duration) (aws.C
 	options := []func(*config.LoadOptions) error{
 		config.WithRegion(a.Region), config.WithLogger(logging.Nop{}), config.WithRetryMaxAttempts(1),
 		config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(timeout)),
+		config.WithAPIOptions([]func(*middleware.Stack) error{hideWriteTo}),
 		config.WithCredentialsCacheOptions(func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = renewEarly }),
 	}
 	if a.AccessKeyID != "" {

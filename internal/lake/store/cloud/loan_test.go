@@ -5,6 +5,10 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"github.com/tarnstream/tarn/internal/lake/store"
 )
@@ -41,5 +45,28 @@ func TestAFailedTryTakesNoBytesFromTheNext(t *testing.T) {
 				wantFile(t.Context(), t, open(t, server.settings, t.TempDir(), "", 1<<20), server.root+"/a", content)
 			})
 		}
+	}
+}
+
+type keepsBody struct{ body io.Reader }
+
+func (k *keepsBody) Do(r *http.Request) (*http.Response, error) {
+	k.body = r.Body
+	_, err := io.CopyN(io.Discard, r.Body, r.ContentLength)
+	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, err
+}
+
+// net/http looks for more after a body's last byte, maybe once the reply has begun. An error then closes the connection.
+func TestAnAWSBodyEndsCleanlyAfterItsReply(t *testing.T) {
+	config, err := AWS{Region: "us-east-1", AccessKeyID: "key", SecretAccessKey: secret}.Load(t.Context(), "s3", time.Minute)
+	must(t, err)
+	sent := &keepsBody{}
+	config.HTTPClient = sent
+	_, err = s3.NewFromConfig(config).DeleteObjects(t.Context(), &s3.DeleteObjectsInput{
+		Bucket: new("lake"), Delete: &types.Delete{Objects: []types.ObjectIdentifier{{Key: new("a")}}},
+	})
+	must(t, err)
+	if n, err := io.Copy(io.Discard, sent.body); n != 0 || err != nil {
+		t.Errorf("after the reply, the body gave %d bytes and %v", n, err)
 	}
 }
