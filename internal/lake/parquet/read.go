@@ -115,7 +115,6 @@ type opened struct {
 }
 
 func open(r pq.ReaderAtSeeker) (*opened, error) {
-	useReferenceZstd()
 	// Otherwise a column's whole chunk is read at once.
 	properties := pq.NewReaderProperties(memory.DefaultAllocator)
 	properties.BufferedStreamEnabled, properties.BufferSize = true, 64<<10

@@ -57,7 +57,6 @@ func Write(w io.Writer, schema *arrow.Schema, fill func(add func([]arrow.Array) 
 }
 
 func writePaced(w io.Writer, pacer pace.Pacer, schema *arrow.Schema, fill func(add func([]arrow.Array) error) error, options []Option) (Written, error) {
-	useReferenceZstd()
 	out := &sink{Writer: buffers.Get().(*bufio.Writer)}
 	out.Reset(w)
 	defer func() {

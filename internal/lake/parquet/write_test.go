@@ -199,7 +199,6 @@ func describe(t *testing.T, footer *metadata.FileMetaData, group, leaf int) stri
 }
 
 func libraryWrite(t testing.TB, to io.Writer, schema *arrow.Schema, columns []arrow.Array, options ...pq.WriterProperty) *metadata.FileMetaData {
-	useReferenceZstd()
 	w, err := pqarrow.NewFileWriter(schema, to, pq.NewWriterProperties(append(options, pq.WithStoreDecimalAsInteger(true), pq.WithMaxRowGroupLength(groupRows),
 		pq.WithCompression(compress.Codecs.Zstd), pq.WithCompressionLevel(level))...), pqarrow.DefaultWriterProps())
 	if err == nil {

@@ -7,10 +7,9 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/compress"
 )
 
-// useReferenceZstd hands pages to the C library, which on text takes about half
-// the time of the Go one. arrow-go finds its codecs in a process-wide map only,
-// so everything that opens a Parquet file calls this first.
-var useReferenceZstd = sync.OnceFunc(func() { compress.RegisterCodec(compress.Codecs.Zstd, reference) })
+// Pages go to the C library, which on text takes about half the time of the Go one.
+// arrow-go finds its codecs in a process-wide map without a lock, so this cannot wait for the first use.
+func init() { compress.RegisterCodec(compress.Codecs.Zstd, reference) }
 
 var reference = &referenceZstd{sync.Pool{New: func() any { return zstd.NewCtx() }}}
 
