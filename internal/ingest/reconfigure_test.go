@@ -3,6 +3,7 @@ package ingest_test
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -65,23 +66,23 @@ func TestAChangeOfPlanWhoseLastCommitFails(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			atSite(t, 1, func(s *site) {
 				var outage simOutages
-				var onStep func()
+				var onStep atomic.Pointer[func()]
 				s.sendNumbers(0, 5)
 				p := s.start(func(kind, name string) error {
-					err, step := outage.hook(kind, name), onStep
-					if onStep = nil; step != nil {
-						step()
+					err := outage.hook(kind, name)
+					if step := onStep.Swap(nil); step != nil {
+						(*step)()
 					}
 					return err
 				})
 				_, err := p.Commit(s.t.Context(), nil)
 				s.must(err)
 				pass(time.Second)
-				onStep = func() {
+				onStep.Store(new(func() {
 					outage.catalog.Store(true)
 					s.sendNumbers(5, 10)
 					time.Sleep(time.Second)
-				}
+				}))
 				result, caughtUp := s.reconfigure(s.t.Context(), p, nil, s.settings), make(chan error, 1)
 				pass(5 * time.Second)
 				if stops {
