@@ -134,17 +134,11 @@ func (t *tableRun) reset(ctx context.Context, to target, reset *commit.Reset, dr
 	}
 	ledger.Resets = append(slices.Clone(ledger.Resets), *reset)
 	ledger.RestartAges(reset.Time)
-	if err := w.shard.Rewind(ctx, w.table, rewound); err != nil {
+	skipped := max(ledger.Outcomes().Skipped-w.ledger.Outcomes().Skipped, 0)
+	if err := w.rewind(ctx, ledger, rewound, reset.NewLog); err != nil {
 		return err
 	}
-	skipped := max(ledger.Outcomes().Skipped-w.ledger.Outcomes().Skipped, 0)
-	w.mu.Lock()
-	w.ledger, w.fresh = ledger, freshness{} // It may have gone back.
-	w.mu.Unlock()
 	t.idle.Store(nil)
-	if reset.NewLog {
-		w.shard.Restart()
-	}
 	if err := w.commitNow(ctx); err != nil {
 		return err
 	}
@@ -153,6 +147,20 @@ func (t *tableRun) reset(ctx context.Context, to target, reset *commit.Reset, dr
 	t.counters.Skipped += skipped
 	t.mu.Unlock()
 	t.log.Warn("offsets were reset", "to", reset.To, "moves", fmt.Sprintf("%+v", reset.Moves))
+	return nil
+}
+
+// rewind holds mu although the writer is retired, since a query or a status may have found it just before.
+func (w *writer) rewind(ctx context.Context, ledger commit.Ledger, from map[int32]int64, newLog bool) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err := w.shard.Rewind(ctx, w.table, from); err != nil {
+		return err
+	}
+	w.ledger, w.fresh = ledger, freshness{} // It may have gone back.
+	if newLog {
+		w.shard.Restart()
+	}
 	return nil
 }
 
