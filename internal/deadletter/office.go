@@ -32,6 +32,8 @@ type Office struct {
 	// shard is of the table at version. It is nil until it is needed, and after a failure.
 	shard   *table.Shard
 	version string
+	// released is true once nobody will free another shard.
+	released bool
 }
 
 // NewOffice returns the office of the named table, which its first letter creates.
@@ -39,7 +41,7 @@ func NewOffice(c lake.Catalog, indexes *table.IndexPool, name string, keeper *co
 	return &Office{catalog: c, indexes: indexes, name: name, keeper: keeper, log: log, turn: make(chan struct{}, 1)}
 }
 
-// Release frees the table's key index once no delivery is under way. A later one builds it again.
+// Release frees the table's key index once no delivery is under way. A later one builds its own, and does not keep it.
 func (o *Office) Release(ctx context.Context) {
 	select {
 	case o.turn <- struct{}{}:
@@ -47,6 +49,7 @@ func (o *Office) Release(ctx context.Context) {
 	case <-ctx.Done():
 		return
 	}
+	o.released = true
 	if o.shard != nil {
 		o.shard.Close()
 		o.shard = nil
@@ -232,7 +235,9 @@ func (o *Office) update(ctx context.Context, stored lake.Table, name string, to 
 	shard.Install(seal, stored.State())
 	held := &owner{shard: shard, table: stored, ledger: c.Ledger()}
 	_, _ = o.keeper.Round(ctx, held, compact.Usual) // It logs its error, and the letters are delivered.
-	o.shard, o.version = shard, held.table.State().Version
+	if !o.released {
+		o.shard, o.version = shard, held.table.State().Version
+	}
 	return nil
 }
 
