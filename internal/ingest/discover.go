@@ -185,6 +185,9 @@ func (p *pipelineRun) startTable(ctx context.Context, topic source.Topic, start 
 	name, shards := settings.TableName(topic.Name), make([]*tableRun, settings.shards())
 	pausedAt, paused := p.legacy.paused[name]
 	delete(p.legacy.paused, name)
+	if !paused && !p.ready {
+		pausedAt, paused = p.legacy.allPaused, !p.legacy.allPaused.IsZero()
+	}
 	for i := range shards {
 		if shards[i] = newTableRun(p, name, topic, start, byName, i); p.in.clustered() {
 			shards[i].setState(Unheld, nil)

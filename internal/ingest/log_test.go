@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sort"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tarnstream/tarn/internal/failure"
@@ -24,6 +25,7 @@ type memoryLog struct {
 	feeds      []*logFeed
 	clockMs    int64
 	chunkSize  func() int
+	unlisted   atomic.Bool // While it is true, listing the topics fails.
 }
 
 type logPartition struct {
@@ -90,6 +92,9 @@ func (l *memoryLog) abort(partition int, records int64) {
 func (l *memoryLog) hide(hidden bool) { l.change(0, func(*logPartition) { l.hidden = hidden }) }
 
 func (l *memoryLog) Topics(context.Context) ([]source.Topic, error) {
+	if l.unlisted.Load() {
+		return nil, failure.Retriablef("the brokers are down")
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.hidden {

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/tarnstream/tarn/internal/commit"
 )
@@ -176,50 +175,6 @@ func (t *tableRun) commit(ctx context.Context) error {
 		return requestErrorf(ErrNotRunning, "its last commit did not land, and it has yet to read those records again; see tarn status")
 	}
 	return nil
-}
-
-// pauseEach pauses or resumes the named groups, and then acts on the named tables.
-func (in *Ingester) pauseEach(names []string, paused bool, act func(*tableRun) error) ([]string, error) {
-	tables, err := in.flowing(names)
-	if err != nil {
-		return nil, err
-	}
-	groups := in.pauseForwards(names, paused)
-	done, err := together(tables, act)
-	return append(done, groups...), err
-}
-
-func (t *tableRun) setPaused(paused bool, word string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.paused.Swap(paused) != paused {
-		t.pauseChanged = time.Now()
-		t.log.Info(word)
-		t.moved.ring()
-	}
-}
-
-// Pause stops tables from reading and groups from sending, until Resume or the next start, and commits the tables.
-// It also holds for the shards and groups that come to this node later.
-func (in *Ingester) Pause(ctx context.Context, names []string) ([]string, error) {
-	return in.pauseEach(names, true, func(t *tableRun) error {
-		t.setPaused(true, "paused")
-		return t.commit(ctx)
-	})
-}
-
-// Resume ends a pause, and has failed tables and groups try again.
-func (in *Ingester) Resume(ctx context.Context, names []string) ([]string, error) {
-	return in.pauseEach(names, false, func(t *tableRun) error {
-		t.setPaused(false, "resumed")
-		if t.state() == Failed {
-			return t.exclusively(ctx, func(context.Context) (bool, error) { return true, nil })
-		}
-		if loop := t.loop.Load(); loop != nil {
-			loop.Do(ctx, func() {})
-		}
-		return nil
-	})
 }
 
 // Hold finds the pipelines' topics but ingests nothing, so that Reset, Replay

@@ -135,12 +135,16 @@ func (in *Ingester) change(ctx context.Context, c change) error {
 type legacy struct {
 	// paused has, by table, when each was paused.
 	paused map[string]time.Time
+	// allPaused is when the pipeline was paused, if that was before it had listed its topics.
+	allPaused time.Time
 	// isNew reports whether the last run would have read a topic that it never saw, which is therefore later than any start.
 	isNew func(topic string) bool
 }
 
 // bequeath passes a stopped pipeline's legacy to those that have yet to start. A pause goes with its table, whichever feeds that.
 func (p *pipelineRun) bequeath(next *lineup) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	paused, seen := map[string]time.Time{}, map[string]bool{}
 	if !p.ready { // It never came to use its own.
 		maps.Copy(paused, p.legacy.paused)
@@ -158,6 +162,9 @@ func (p *pipelineRun) bequeath(next *lineup) {
 			continue
 		}
 		maps.Copy(heir.legacy.paused, paused)
+		if heir.Name == p.Name && !p.ready {
+			heir.legacy.allPaused = p.legacy.allPaused
+		}
 		if before := p.Source.Kafka; heir.Name == p.Name && p.ready && heir.Source.Pulled == nil {
 			heir.legacy.isNew = func(topic string) bool {
 				matched, _ := before.Match(topic)

@@ -151,6 +151,28 @@ func TestAPauseGoesWithItsTable(t *testing.T) {
 	})
 }
 
+func TestAPauseAndAResumeReachTablesThatAreYetToBeListed(t *testing.T) {
+	atSite(t, 1, func(s *site) {
+		s.sendNumbers(0, 3)
+		p := s.start(nil)
+		meanwhile := func(command func(context.Context, []string) ([]string, error)) {
+			s.unlisted.Store(true)
+			s.must(<-s.reconfigure(s.t.Context(), p, nil, s.settings))
+			_, err := command(s.t.Context(), nil)
+			s.must(err)
+			s.must(<-s.reconfigure(s.t.Context(), p, nil, s.settings))
+			s.unlisted.Store(false)
+			pass(time.Minute)
+		}
+		meanwhile(p.Pause)
+		s.sendNumbers(3, 6)
+		pass(time.Minute)
+		s.expect(p.Ingester, "n", numbersBelow(3)...)
+		meanwhile(p.Resume)
+		s.expect(p.Ingester, "n", numbersBelow(6)...)
+	})
+}
+
 func TestATopicThatAppearsDuringAChangeOfPlanIsReadWhole(t *testing.T) {
 	atSite(t, 1, func(s *site) {
 		s.must(s.settings.Source.Kafka.Start.UnmarshalText([]byte("latest")))
