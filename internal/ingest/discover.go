@@ -183,11 +183,10 @@ func (p *pipelineRun) follow(ctx context.Context, topics []source.Topic, start s
 func (p *pipelineRun) startTable(ctx context.Context, topic source.Topic, start source.Start, byName bool) {
 	settings := p.For(topic.Name).Table
 	name, shards := settings.TableName(topic.Name), make([]*tableRun, settings.shards())
-	pausedAt, paused := p.legacy.paused[name]
-	delete(p.legacy.paused, name)
-	if !paused && !p.ready {
-		pausedAt, paused = p.legacy.allPaused, !p.legacy.allPaused.IsZero()
+	if !p.ready {
+		p.in.pauses.note(name, p.legacy.order)
 	}
+	pausedAt, paused := p.in.pauses.of(name)
 	for i := range shards {
 		if shards[i] = newTableRun(p, name, topic, start, byName, i); p.in.clustered() {
 			shards[i].setState(Unheld, nil)

@@ -86,6 +86,9 @@ type Ingester struct {
 	crew    *compact.Crew
 	stored  storedTables
 	past    pastViews
+	pauses  pauses
+	// switching keeps a pause or a resume from reaching only runs that a change of plan is replacing.
+	switching sync.Mutex
 
 	started, holding atomic.Bool
 	queriedAt        atomic.Pointer[time.Time]
@@ -102,6 +105,7 @@ func New(pipelines []Settings, deps Deps) *Ingester {
 	in := &Ingester{
 		Deps: deps, budget: newBudget(deps.MemoryBytes, deps.Indexes), crew: compact.NewCrew(deps.QueryTime),
 		stored: storedTables{lake: deps.Lake}, offices: map[string]*deadletter.Office{}, changes: make(chan change),
+		pauses: pauses{since: map[string]time.Time{}},
 	}
 	in.crew.Clustered = deps.Hold != nil
 	in.lineup.Store(in.newLineup(Plan{pipelines, deps.Forwardings, deps.Dial, deps.OpenStream, deps.ReadAheadBytes}))
@@ -114,7 +118,7 @@ func (in *Ingester) newLineup(plan Plan) *lineup {
 		l.pipelines = append(l.pipelines, &pipelineRun{
 			Settings: s, in: in, plan: &plan, waits: pipeline.NewWaits(in.Log.With("pipeline", s.Name)),
 			topics: map[string][]*tableRun{}, surveyed: make(chan struct{}),
-			hurry: make(chan struct{}, 1), blind: make(chan struct{}), legacy: legacy{paused: map[string]time.Time{}},
+			hurry: make(chan struct{}, 1), blind: make(chan struct{}),
 		})
 	}
 	for _, f := range plan.Forwardings {

@@ -48,7 +48,7 @@ func (in *Ingester) ledgers(ctx context.Context, names []string) ([]ledgered, er
 		}
 	}
 	slices.SortFunc(all, func(a, b ledgered) int { return strings.Compare(a.name, b.name) })
-	return pick(in, all, names, func(t ledgered) (string, string) { return t.name, t.ledger.Pipeline })
+	return pick(all, names, in.hasGroup, func(t ledgered) (string, string) { return t.name, t.ledger.Pipeline })
 }
 
 // pipelineOf returns the pipeline that feeds a table, or nil.

@@ -87,20 +87,26 @@ const tableOnly = "table:"
 func OnlyTable(name string) string { return tableOnly + name }
 
 // pick returns the items whose table or pipeline is among names, or all if there are no names.
-// A name that only a group of in has picks nothing, and is no mistake.
-func pick[T any](in *Ingester, all []T, names []string, named func(T) (table, pipeline string)) ([]T, error) {
+// A name that picks nothing is a mistake, unless exists says otherwise.
+func pick[T any](all []T, names []string, exists func(name string) bool, named func(T) (table, pipeline string)) ([]T, error) {
 	is := func(item T, name string) bool {
 		table, pipeline := named(item)
 		return strings.EqualFold(table, strings.TrimPrefix(name, tableOnly)) || pipeline == name
 	}
 	for _, name := range names {
-		if !slices.ContainsFunc(all, func(item T) bool { return is(item, name) }) && len(in.forwardsCalled([]string{name})) == 0 {
+		if !slices.ContainsFunc(all, func(item T) bool { return is(item, name) }) && !exists(name) {
 			return nil, requestErrorf(ErrUnknown, "no table or pipeline here is called %q; see tarn status", name)
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(all), func(item T) bool {
 		return len(names) > 0 && !slices.ContainsFunc(names, func(name string) bool { return is(item, name) })
 	}), nil
+}
+
+func (in *Ingester) hasGroup(name string) bool { return len(in.forwardsCalled([]string{name})) > 0 }
+
+func (in *Ingester) hasJob(name string) bool {
+	return in.hasGroup(name) || slices.ContainsFunc(in.pipelines(), func(p *pipelineRun) bool { return p.Name == name })
 }
 
 // fed returns the shards that are held here of the named tables. A name whose shards are all elsewhere is no mistake.
@@ -115,7 +121,7 @@ func (in *Ingester) known(names []string) ([]*tableRun, error) {
 		return nil, requestErrorf(ErrNotRunning, "no node is running; start tarn run")
 	}
 	all := slices.DeleteFunc(in.runs(), func(t *tableRun) bool { return t.replaces != nil || t.state() == Ignored })
-	return pick(in, all, names, func(t *tableRun) (string, string) { return t.name, t.pipeline.Name })
+	return pick(all, names, in.hasJob, func(t *tableRun) (string, string) { return t.name, t.pipeline.Name })
 }
 
 // fedShards returns all the shards of one table that the pipelines feed, in their order, held here or not.

@@ -3,65 +3,119 @@ package ingest
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 )
 
-// pauseEach pauses or resumes the named groups, and then acts on the named tables.
-func (in *Ingester) pauseEach(names []string, paused bool, act func(*tableRun) error) ([]string, error) {
+// pauses has, by table, when each was paused. It outlives the tables' runs, so a pause goes with its table, whichever pipeline feeds that.
+type pauses struct {
+	mu    sync.Mutex
+	since map[string]time.Time
+}
+
+// pauseOrder is a pause or a resume. Its zero value is neither.
+type pauseOrder struct {
+	paused bool
+	at     time.Time
+}
+
+func (s *pauses) note(table string, order pauseOrder) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, was := s.since[table]; order.paused && !was {
+		s.since[table] = order.at
+	} else if !order.paused && !order.at.IsZero() {
+		delete(s.since, table)
+	}
+}
+
+func (s *pauses) of(table string) (since time.Time, paused bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	since, paused = s.since[table]
+	return since, paused
+}
+
+func (s *pauses) clear() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	clear(s.since)
+}
+
+func pauseWord(paused bool) string {
+	if paused {
+		return "paused"
+	}
+	return "resumed"
+}
+
+// switchAll pauses or resumes what is named, and waits for none of it. others are the groups, and the pipelines that have no tables yet.
+func (in *Ingester) switchAll(names []string, paused bool) (tables []*tableRun, others []string, _ error) {
+	in.switching.Lock()
+	defer in.switching.Unlock()
 	if _, err := in.flowing(names); err != nil {
-		return nil, err
+		return nil, nil, err
+	}
+	order := pauseOrder{paused, time.Now()}
+	if len(names) == 0 && !paused {
+		in.pauses.clear() // Also of the tables that nothing feeds now.
 	}
 	for _, p := range in.pipelines() {
-		if len(names) == 0 || slices.Contains(names, p.Name) {
-			p.pauseUnlisted(paused)
+		if (len(names) == 0 || slices.Contains(names, p.Name)) && p.keepForListing(order) {
+			others = append(others, p.Name)
 		}
 	}
 	tables, err := in.flowing(names) // With those that have started meanwhile.
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	groups := in.pauseForwards(names, paused)
-	done, err := together(tables, act)
-	return append(done, groups...), err
+	for _, t := range tables {
+		in.pauses.note(t.name, order)
+		t.setPaused(order)
+	}
+	return tables, append(others, in.pauseForwards(names, paused)...), nil
 }
 
-// pauseUnlisted decides how the tables start, if the pipeline has yet to list its topics.
-func (p *pipelineRun) pauseUnlisted(paused bool) {
+// keepForListing keeps an order for the tables that the pipeline will find, if it has yet to list its topics.
+func (p *pipelineRun) keepForListing(order pauseOrder) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	switch {
-	case p.ready:
-	case paused:
-		p.legacy.allPaused = time.Now()
-	default:
-		p.legacy.allPaused = time.Time{}
-		clear(p.legacy.paused)
+	if !p.ready {
+		p.legacy.order = order
+		p.in.Log.Info(pauseWord(order.paused)+", for the tables that it has yet to find", "pipeline", p.Name)
+	}
+	return !p.ready
+}
+
+func (t *tableRun) setPaused(order pauseOrder) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.paused.Swap(order.paused) != order.paused {
+		t.pauseChanged = order.at
+		t.log.Info(pauseWord(order.paused))
+		t.moved.ring()
 	}
 }
 
-func (t *tableRun) setPaused(paused bool, word string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.paused.Swap(paused) != paused {
-		t.pauseChanged = time.Now()
-		t.log.Info(word)
-		t.moved.ring()
+// pauseEach pauses or resumes what is named, acts on its tables, and returns the names of all that it reached.
+func (in *Ingester) pauseEach(names []string, paused bool, act func(*tableRun) error) ([]string, error) {
+	tables, others, err := in.switchAll(names, paused)
+	if err != nil {
+		return nil, err
 	}
+	done, err := together(tables, act)
+	return append(done, others...), err
 }
 
 // Pause stops tables from reading and groups from sending, until Resume or the next start, and commits the tables.
 // It also holds for the shards and groups that come to this node later.
 func (in *Ingester) Pause(ctx context.Context, names []string) ([]string, error) {
-	return in.pauseEach(names, true, func(t *tableRun) error {
-		t.setPaused(true, "paused")
-		return t.commit(ctx)
-	})
+	return in.pauseEach(names, true, func(t *tableRun) error { return t.commit(ctx) })
 }
 
 // Resume ends a pause, and has failed tables and groups try again.
 func (in *Ingester) Resume(ctx context.Context, names []string) ([]string, error) {
 	return in.pauseEach(names, false, func(t *tableRun) error {
-		t.setPaused(false, "resumed")
 		if t.state() == Failed {
 			return t.exclusively(ctx, func(context.Context) (bool, error) { return true, nil })
 		}

@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -118,6 +117,8 @@ func (in *Ingester) change(ctx context.Context, c change) error {
 		return context.Cause(ctx)
 	}
 	in.closeOffices(ctx, c.dropped)
+	in.switching.Lock()
+	defer in.switching.Unlock()
 	for _, old := range c.dropped.pipelines {
 		old.bequeath(c.next)
 	}
@@ -133,39 +134,26 @@ func (in *Ingester) change(ctx context.Context, c change) error {
 
 // legacy is what a pipeline's run takes over from those before it.
 type legacy struct {
-	// paused has, by table, when each was paused.
-	paused map[string]time.Time
-	// allPaused is when the pipeline was paused, if that was before it had listed its topics.
-	allPaused time.Time
+	// order is the last pause or resume that came before the pipeline had listed its topics.
+	order pauseOrder
 	// isNew reports whether the last run would have read a topic that it never saw, which is therefore later than any start.
 	isNew func(topic string) bool
 }
 
-// bequeath passes a stopped pipeline's legacy to those that have yet to start. A pause goes with its table, whichever feeds that.
+// bequeath passes a stopped pipeline's legacy to the one that will start under its name.
 func (p *pipelineRun) bequeath(next *lineup) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	paused, seen := map[string]time.Time{}, map[string]bool{}
-	if !p.ready { // It never came to use its own.
-		maps.Copy(paused, p.legacy.paused)
-	}
-	for topic, shards := range p.topics {
-		t := shards[0]
-		t.mu.Lock()
-		if seen[topic] = true; t.paused.Load() {
-			paused[t.name] = t.pauseChanged
-		}
-		t.mu.Unlock()
+	seen := map[string]bool{}
+	for topic := range p.topics {
+		seen[topic] = true
 	}
 	for _, heir := range next.pipelines {
-		if heir.job.stop != nil {
-			continue
-		}
-		maps.Copy(heir.legacy.paused, paused)
-		if heir.Name == p.Name && !p.ready {
-			heir.legacy.allPaused = p.legacy.allPaused
-		}
-		if before := p.Source.Kafka; heir.Name == p.Name && p.ready && heir.Source.Pulled == nil {
+		switch before := p.Source.Kafka; {
+		case heir.Name != p.Name:
+		case !p.ready:
+			heir.legacy.order = p.legacy.order
+		case heir.Source.Pulled == nil:
 			heir.legacy.isNew = func(topic string) bool {
 				matched, _ := before.Match(topic)
 				return matched && !seen[topic]

@@ -3,6 +3,7 @@ package ingest_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -152,25 +153,52 @@ func TestAPauseGoesWithItsTable(t *testing.T) {
 }
 
 func TestAPauseAndAResumeReachTablesThatAreYetToBeListed(t *testing.T) {
-	atSite(t, 1, func(s *site) {
-		s.sendNumbers(0, 3)
-		p := s.start(nil)
-		meanwhile := func(command func(context.Context, []string) ([]string, error)) {
-			s.unlisted.Store(true)
-			s.must(<-s.reconfigure(s.t.Context(), p, nil, s.settings))
-			_, err := command(s.t.Context(), nil)
-			s.must(err)
-			s.must(<-s.reconfigure(s.t.Context(), p, nil, s.settings))
-			s.unlisted.Store(false)
+	for _, names := range [][]string{nil, {"main"}} {
+		atSite(t, 1, func(s *site) {
+			s.sendNumbers(0, 3)
+			p := s.start(nil)
+			meanwhile := func(command func(context.Context, []string) ([]string, error)) {
+				s.unlisted.Store(true)
+				s.must(<-s.reconfigure(s.t.Context(), p, nil, s.settings))
+				if done, err := command(s.t.Context(), names); err != nil || !slices.Equal(done, []string{"main"}) {
+					s.t.Fatalf("given %q, it reached %q: %v", names, done, err)
+				}
+				s.must(<-s.reconfigure(s.t.Context(), p, nil, s.settings))
+				s.unlisted.Store(false)
+				pass(time.Minute)
+			}
+			meanwhile(p.Pause)
+			s.sendNumbers(3, 6)
 			pass(time.Minute)
-		}
-		meanwhile(p.Pause)
-		s.sendNumbers(3, 6)
-		pass(time.Minute)
-		s.expect(p.Ingester, "n", numbersBelow(3)...)
-		meanwhile(p.Resume)
-		s.expect(p.Ingester, "n", numbersBelow(6)...)
-	})
+			s.expect(p.Ingester, "n", numbersBelow(3)...)
+			meanwhile(p.Resume)
+			s.expect(p.Ingester, "n", numbersBelow(6)...)
+		})
+	}
+}
+
+func TestAResumeReachesAPausedTableThatNothingFeeds(t *testing.T) {
+	for _, resumed := range []bool{false, true} {
+		atSite(t, 1, func(s *site) {
+			s.sendNumbers(0, 3)
+			p := s.start(nil)
+			_, err := p.Pause(s.t.Context(), []string{topic})
+			s.must(err)
+			s.sendNumbers(3, 6)
+			s.hide(true)
+			s.must(<-s.reconfigure(s.t.Context(), p, nil, s.settings))
+			pass(time.Minute)
+			want := numbersBelow(3)
+			if resumed {
+				_, err = p.Resume(s.t.Context(), nil)
+				s.must(err)
+				want = numbersBelow(6)
+			}
+			s.hide(false)
+			pass(time.Minute)
+			s.expect(p.Ingester, "n", want...)
+		})
+	}
 }
 
 func TestATopicThatAppearsDuringAChangeOfPlanIsReadWhole(t *testing.T) {
