@@ -150,13 +150,15 @@ func (t *tableRun) reset(ctx context.Context, to target, reset *commit.Reset, dr
 	return nil
 }
 
-// rewind holds mu although the writer is retired, since a query or a status may have found it just before.
+// rewind takes mu although the writer is retired, since a query or a status may have found it just before. They must not wait for the scan.
 func (w *writer) rewind(ctx context.Context, ledger commit.Ledger, from map[int32]int64, newLog bool) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if err := w.shard.Rewind(ctx, w.table, from); err != nil {
+	rewinding, err := w.shard.PlanRewind(ctx, w.table, from)
+	if err != nil {
 		return err
 	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.shard.Rewind(rewinding)
 	w.ledger, w.fresh = ledger, freshness{} // It may have gone back.
 	if newLog {
 		w.shard.Restart()
