@@ -15,11 +15,11 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go"
-	"github.com/aws/smithy-go/logging"
 	"github.com/twmb/franz-go/pkg/sasl"
 	msk "github.com/twmb/franz-go/pkg/sasl/aws"
 
 	"github.com/tarnstream/tarn/internal/failure"
+	"github.com/tarnstream/tarn/internal/secure"
 )
 
 // AWS adjusts the AWS SDK's usual search for credentials.
@@ -79,10 +79,7 @@ func (m *iam) credentials(ctx context.Context, host string) (aws.Credentials, er
 
 func (m *iam) load(ctx context.Context, host string) error {
 	early := func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = renewCredentialsEarly }
-	options := []func(*config.LoadOptions) error{
-		config.WithRegion(m.settings.Region), config.WithCredentialsCacheOptions(early), config.WithLogger(logging.Nop{}),
-		config.WithRetryMaxAttempts(1), // Waiting belongs to the caller, who can show it.
-	}
+	options := append(secure.AWSOptions(m.settings.Region), config.WithCredentialsCacheOptions(early))
 	if match := brokerRegion.FindStringSubmatch(host); match != nil {
 		options = append(options, config.WithDefaultRegion(match[1]))
 	}

@@ -13,8 +13,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/smithy-go"
-	"github.com/aws/smithy-go/logging"
-	"github.com/aws/smithy-go/middleware"
 
 	"github.com/tarnstream/tarn/internal/failure"
 	"github.com/tarnstream/tarn/internal/secure"
@@ -32,12 +30,9 @@ var foundAWS atomic.Bool
 // Load searches as the SDK does, without asking any server yet. Errors, also
 // those of its credentials, are classified and call the settings by their key.
 func (a AWS) Load(ctx context.Context, key string, timeout time.Duration) (aws.Config, error) {
-	options := []func(*config.LoadOptions) error{
-		config.WithRegion(a.Region), config.WithLogger(logging.Nop{}), config.WithRetryMaxAttempts(1),
+	options := append(secure.AWSOptions(a.Region),
 		config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(timeout)),
-		config.WithAPIOptions([]func(*middleware.Stack) error{hideWriteTo}),
-		config.WithCredentialsCacheOptions(func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = renewEarly }),
-	}
+		config.WithCredentialsCacheOptions(func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = renewEarly }))
 	if a.AccessKeyID != "" {
 		options = append(options, config.WithCredentialsProvider(credentials.NewStaticCredentialsProvider(a.AccessKeyID, a.SecretAccessKey, a.SessionToken)))
 	}

@@ -1,13 +1,9 @@
 package cloud
 
 import (
-	"context"
 	"io"
 	"net/http"
 	"sync"
-
-	"github.com/aws/smithy-go/middleware"
-	smithyhttp "github.com/aws/smithy-go/transport/http"
 )
 
 // lender lets a request read its body only until its reply is closed. net/http may go on reading
@@ -60,20 +56,4 @@ type endsLoan struct {
 func (e endsLoan) Close() error {
 	_ = e.loan.Close()
 	return e.ReadCloser.Close()
-}
-
-// hideWriteTo mends the loan that AWS's SDK makes itself. Once a reply begins, its body's WriteTo gives io.EOF
-// as an error. If net/http was still to look for the body's end, it then closes the connection under the reply.
-func hideWriteTo(stack *middleware.Stack) error {
-	hide := func(ctx context.Context, in middleware.BuildInput, next middleware.BuildHandler) (_ middleware.BuildOutput, _ middleware.Metadata, err error) {
-		if request, ok := in.Request.(*smithyhttp.Request); ok {
-			if body, ok := request.GetStream().(io.ReadSeeker); ok {
-				if in.Request, err = request.SetStream(struct{ io.ReadSeeker }{body}); err != nil {
-					return middleware.BuildOutput{}, middleware.Metadata{}, err
-				}
-			}
-		}
-		return next.HandleBuild(ctx, in)
-	}
-	return stack.Build.Add(middleware.BuildMiddlewareFunc("HideWriteTo", hide), middleware.After)
 }
