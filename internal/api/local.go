@@ -18,6 +18,12 @@ func NewLocalClient(handler http.Handler) *Client {
 	return &Client{base: &url.URL{Scheme: "http", Host: "localhost", Path: "/"}, http: &http.Client{Transport: localTransport{handler}}}
 }
 
+// Local reports whether NewLocalClient made the client.
+func (c *Client) Local() bool {
+	_, local := c.http.Transport.(localTransport)
+	return local
+}
+
 // localTransport streams a handler's response through a pipe.
 type localTransport struct{ handler http.Handler }
 

@@ -48,8 +48,8 @@ func newSQLCommand(g *globals) *cobra.Command {
 			if err != nil {
 				return errors.New(escapeLines(err.Error())) // It may quote users' data.
 			}
-			if len(fresh.CommittedShards) > 0 {
-				cmd.PrintErrln("Committed rows only: " + strings.Join(fresh.CommittedShards, ", ") + ".")
+			if stale := describeUnfed(fresh); stale != "" && !client.Local() { // connect has said it of all tables.
+				cmd.PrintErrln(stale)
 			}
 			return nil
 		},

@@ -3,11 +3,14 @@ package cli
 import (
 	"context"
 	"io"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/tarnstream/tarn/internal/access"
 	"github.com/tarnstream/tarn/internal/api"
 	"github.com/tarnstream/tarn/internal/query"
 	"github.com/tarnstream/tarn/internal/table"
@@ -34,5 +37,29 @@ func TestSQLNamesShardsThatAreNotFed(t *testing.T) {
 		if err != nil || !slices.Equal(fresh.CommittedOnly, []string{"users"}) || !strings.HasSuffix(said, "Committed rows only: users/1.") {
 			t.Errorf("%s: got %+v, %q, %v", format, fresh, said, err)
 		}
+	}
+}
+
+// unfed tables have one shard, which nothing feeds.
+type unfed struct{ halfFed }
+
+func (unfed) Shards(context.Context, string) (int, error) { return 1, nil }
+
+func (u unfed) View(ctx context.Context, name string, _ int) (*table.View, error) {
+	return u.halfFed.View(ctx, name, 1)
+}
+
+func TestSQLNamesTablesThatAreNotFed(t *testing.T) {
+	engine := query.New(unfed{}, query.Options{})
+	defer engine.Close()
+	handler := api.NewHandler(struct{ api.Ingester }{}, engine)
+	node := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		handler.ServeHTTP(w, r.WithContext(access.With(r.Context(), access.Anyone())))
+	}))
+	defer node.Close()
+	var said strings.Builder
+	status := Main(t.Context(), []string{"sql", "--server", node.URL, "FROM users"}, strings.NewReader(""), io.Discard, &said)
+	if status != 0 || said.String() != "Committed rows only: users.\n" {
+		t.Errorf("exit status %d, and %q", status, &said)
 	}
 }

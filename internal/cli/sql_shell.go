@@ -183,12 +183,19 @@ func describeResult(start, end time.Time, fresh api.Freshness) string {
 	if asOf := time.UnixMilli(fresh.AsOfMs); fresh.AsOfMs > 0 {
 		text += fmt.Sprintf(" Fresh as of %s UTC, %v ago.", asOf.UTC().Format(time.DateTime), max(0, end.Sub(asOf)).Round(time.Millisecond))
 	}
-	if len(fresh.CommittedShards) > 0 {
-		text += " Committed rows only: " + strings.Join(fresh.CommittedShards, ", ") + "."
-	} else if len(fresh.CommittedOnly) > 0 {
-		text += " Committed rows only: " + strings.Join(fresh.CommittedOnly, ", ") + "."
+	return strings.TrimSpace(text + " " + describeUnfed(fresh))
+}
+
+// describeUnfed names the shards or tables that answered without their hot rows, if there are any.
+func describeUnfed(fresh api.Freshness) string {
+	names := fresh.CommittedShards
+	if len(names) == 0 {
+		names = fresh.CommittedOnly
 	}
-	return text
+	if len(names) == 0 {
+		return ""
+	}
+	return "Committed rows only: " + plainLine(strings.Join(names, ", ")) + "."
 }
 
 // tableNames returns none if the node does not answer soon: the next query will say why.
