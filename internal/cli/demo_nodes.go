@@ -75,7 +75,8 @@ func (n *demoNode) start() error {
 			if n.url == "" {
 				n.url, n.postgres = at.url, at.postgres
 			}
-			n.cfg.HTTP, n.cfg.Postgres = config.Port{Listen: at.http}, config.Port{Listen: at.postgres}
+			// While the tour has it stopped, another program may take its port.
+			n.cfg.HTTP, n.cfg.Postgres = config.Port{Listen: at.http, OrFree: true}, config.Port{Listen: at.postgres}
 			close(listening)
 			return started.Run(ctx)
 		})
