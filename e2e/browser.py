@@ -34,6 +34,11 @@ class Console:
         )
 
     def _logged(self, message: ConsoleMessage) -> None:
+        # The tour goes on without a commit that meets a moving shard.
+        if "status of 503" in message.text and message.location["url"].endswith(
+            "/commit"
+        ):
+            return
         if message.type in ("error", "warning") and not (
             self._expected and self._expected in message.text
         ):

@@ -43,8 +43,16 @@ func TestTPCHOnThreeNodes(t *testing.T) {
 			m.tarn("commit")
 		}
 	}
-	status, err := c.members[0].status()
-	must(t, err)
+	var status clusterStatus
+	c.members[0].await(func() (err error) { // A member that is slow to answer is left out of it.
+		status, err = c.members[0].status()
+		for _, m := range status.Cluster.Members {
+			if m.Error != "" {
+				return fmt.Errorf("%s: %s", m.Name, m.Error)
+			}
+		}
+		return err
+	})
 	for _, table := range status.Tables {
 		for _, shard := range table.Shards {
 			if stream.Records[table.Table] > 1000 && (shard.HotRows == 0 || shard.Files < 2 || shard.DeleteFiles == 0) {

@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"fmt"
+	"os"
+	"runtime/debug"
 	"strings"
 	"syscall"
 	"testing"
@@ -23,6 +25,9 @@ func TestABackfillOverThousandsOfPartitionsKeepsToTheLimit(t *testing.T) {
 	}
 	must(t, s.producer.Produce(t.Context(), records...))
 
+	// A child's peak starts from its parent's, so this process gives back what it can and forgets its own.
+	debug.FreeOSMemory()
+	_ = os.WriteFile("/proc/self/clear_refs", []byte("5"), 0) // If that fails, the check is only stricter.
 	node := s.launch("--once")
 	must(t, node.wait())
 	if peak := node.cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss; peak > limitKiB {
