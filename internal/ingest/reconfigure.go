@@ -151,6 +151,8 @@ func (p *pipelineRun) bequeath(next *lineup) {
 	for _, heir := range next.pipelines {
 		switch before := p.Source.Kafka; {
 		case heir.Name != p.Name:
+		case !p.ready && heir.Source.Pulled == nil:
+			heir.legacy = p.legacy
 		case !p.ready:
 			heir.legacy.order = p.legacy.order
 		case heir.Source.Pulled == nil:
