@@ -111,22 +111,22 @@ func (in *Ingester) hasJob(name string) bool {
 
 // fed returns the shards that are held here of the named tables. A name whose shards are all elsewhere is no mistake.
 func (in *Ingester) fed(names []string) ([]*tableRun, error) {
-	all, err := in.known(names)
+	all, err := in.known(names, in.hasGroup)
 	return slices.DeleteFunc(all, func(t *tableRun) bool { return !t.held() }), err
 }
 
 // known returns all shards of the named tables among those that the pipelines feed.
-func (in *Ingester) known(names []string) ([]*tableRun, error) {
+func (in *Ingester) known(names []string, exists func(name string) bool) ([]*tableRun, error) {
 	if !in.started.Load() {
 		return nil, requestErrorf(ErrNotRunning, "no node is running; start tarn run")
 	}
 	all := slices.DeleteFunc(in.runs(), func(t *tableRun) bool { return t.replaces != nil || t.state() == Ignored })
-	return pick(all, names, in.hasJob, func(t *tableRun) (string, string) { return t.name, t.pipeline.Name })
+	return pick(all, names, exists, func(t *tableRun) (string, string) { return t.name, t.pipeline.Name })
 }
 
 // fedShards returns all the shards of one table that the pipelines feed, in their order, held here or not.
 func (in *Ingester) fedShards(name string) ([]*tableRun, error) {
-	all, err := in.known(nil)
+	all, err := in.known(nil, nil)
 	all = slices.DeleteFunc(all, func(t *tableRun) bool { return !strings.EqualFold(t.name, name) })
 	if len(all) > 0 {
 		return slices.DeleteFunc(all, func(t *tableRun) bool { return !t.sameTable(all[0]) }), nil
@@ -137,12 +137,12 @@ func (in *Ingester) fedShards(name string) ([]*tableRun, error) {
 	return nil, err
 }
 
-// flowing is known, for a process that ingests.
+// flowing is known, for a process that ingests. A pipeline that has no tables yet is no mistake.
 func (in *Ingester) flowing(names []string) ([]*tableRun, error) {
 	if in.holding.Load() {
 		return nil, requestErrorf(ErrNotRunning, "nothing is being ingested: another command is working on the tables")
 	}
-	return in.known(names)
+	return in.known(names, in.hasJob)
 }
 
 // together acts on shards at once, and returns the names of their tables.

@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -22,9 +23,9 @@ type pauseOrder struct {
 func (s *pauses) note(table string, order pauseOrder) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, was := s.since[table]; order.paused && !was {
+	if since, was := s.since[table]; order.paused && !was {
 		s.since[table] = order.at
-	} else if !order.paused && !order.at.IsZero() {
+	} else if !order.paused && !order.at.Before(since) {
 		delete(s.since, table)
 	}
 }
@@ -115,7 +116,7 @@ func (in *Ingester) Pause(ctx context.Context, names []string) ([]string, error)
 
 // Resume ends a pause, and has failed tables and groups try again.
 func (in *Ingester) Resume(ctx context.Context, names []string) ([]string, error) {
-	return in.pauseEach(names, false, func(t *tableRun) error {
+	done, err := in.pauseEach(names, false, func(t *tableRun) error {
 		if t.state() == Failed {
 			return t.exclusively(ctx, func(context.Context) (bool, error) { return true, nil })
 		}
@@ -124,4 +125,20 @@ func (in *Ingester) Resume(ctx context.Context, names []string) ([]string, error
 		}
 		return nil
 	})
+	for _, p := range in.pipelines() {
+		if slices.Contains(names, p.Name) {
+			err = errors.Join(err, p.pastResuming())
+		}
+	}
+	return done, err
+}
+
+// pastResuming is an error for a pipeline that failed before it had any tables.
+func (p *pipelineRun) pastResuming() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ready || p.err == nil {
+		return nil
+	}
+	return requestErrorf(ErrNotRunning, "%v; once that is mended, reload with SIGHUP or restart", p.err)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -201,15 +202,57 @@ func TestAResumeReachesAPausedTableThatNothingFeeds(t *testing.T) {
 	}
 }
 
-func TestATopicThatAppearsDuringAChangeOfPlanIsReadWhole(t *testing.T) {
+func TestAnOldResumeLeavesANewerPause(t *testing.T) {
 	atSite(t, 1, func(s *site) {
-		s.must(s.settings.Source.Kafka.Start.UnmarshalText([]byte("latest")))
-		s.hide(true)
-		p := s.start(nil)
-		s.hide(false)
 		s.sendNumbers(0, 3)
-		s.must(<-s.reconfigure(s.t.Context(), p, nil, s.settings))
+		p, heir := s.start(nil), s.settings
+		heir.Name = "heir"
+		s.unlisted.Store(true)
+		s.must(<-s.reconfigure(s.t.Context(), p, []string{"main"}, s.settings, heir))
+		_, err := p.Resume(s.t.Context(), nil)
+		s.must(err)
 		pass(time.Second)
+		_, err = p.Pause(s.t.Context(), []string{topic})
+		s.must(err)
+		s.sendNumbers(3, 6)
+		s.must(<-s.reconfigure(s.t.Context(), p, nil, heir))
+		s.unlisted.Store(false)
+		pass(time.Minute)
 		s.expect(p.Ingester, "n", numbersBelow(3)...)
 	})
+}
+
+func TestCommandsThatAPipelineWithoutTablesCannotObey(t *testing.T) {
+	atSite(t, 1, func(s *site) {
+		p, ctx, names := s.start(nil), s.t.Context(), []string{"main"}
+		mistake := errors.New("the password is wrong")
+		s.must(p.Reconfigure(ctx, ingest.Plan{Pipelines: []ingest.Settings{s.settings}, Dial: func() (ingest.Source, error) { return nil, mistake }}, nil))
+		pass(time.Second)
+		if _, err := p.Compact(ctx, names); !errors.Is(err, ingest.ErrUnknown) {
+			s.t.Errorf("compact: %v", err)
+		}
+		if _, err := p.Resume(ctx, names); !errors.Is(err, ingest.ErrNotRunning) || !strings.Contains(err.Error(), mistake.Error()) {
+			s.t.Errorf("resume: %v", err)
+		}
+		s.must(<-s.reconfigure(ctx, p, nil, s.settings))
+	})
+}
+
+func TestATopicThatAppearsDuringChangesOfPlanIsReadWhole(t *testing.T) {
+	for changes := 1; changes <= 2; changes++ {
+		atSite(t, 1, func(s *site) {
+			s.must(s.settings.Source.Kafka.Start.UnmarshalText([]byte("latest")))
+			s.hide(true)
+			p := s.start(nil)
+			s.unlisted.Store(true)
+			s.hide(false)
+			s.sendNumbers(0, 3)
+			for range changes {
+				s.must(<-s.reconfigure(s.t.Context(), p, nil, s.settings))
+			}
+			s.unlisted.Store(false)
+			pass(time.Minute)
+			s.expect(p.Ingester, "n", numbersBelow(3)...)
+		})
+	}
 }
