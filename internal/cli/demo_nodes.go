@@ -26,7 +26,7 @@ const (
 	minDemoNodeMemory = unit.Bytes(128 << 20)
 )
 
-// demoNode is a whole node inside this process, which can be stopped and started again at the same address.
+// demoNode is a whole node inside this process, which can be stopped and started again, at the same address if that is free.
 type demoNode struct {
 	name string
 	log  *slog.Logger
@@ -75,8 +75,8 @@ func (n *demoNode) start() error {
 			if n.url == "" {
 				n.url, n.postgres = at.url, at.postgres
 			}
-			// While the tour has it stopped, another program may take its port.
-			n.cfg.HTTP, n.cfg.Postgres = config.Port{Listen: at.http, OrFree: true}, config.Port{Listen: at.postgres}
+			// While the tour has it stopped, another program may take its ports.
+			n.cfg.HTTP, n.cfg.Postgres = config.Port{Listen: at.http, OrFree: true}, config.Port{Listen: at.postgres, OrFree: true}
 			close(listening)
 			return started.Run(ctx)
 		})
