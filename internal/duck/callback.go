@@ -14,7 +14,6 @@ void tarnStreamBind(void *info);
 void tarnStreamInit(void *info);
 void tarnStreamScan(void *info, void *chunk);
 void tarnStreamDrop(void *box);
-void tarnLive(void *info, void *chunk, void *out);
 void tarnDrop(void *box);
 */
 import "C"
@@ -22,6 +21,7 @@ import "C"
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"runtime/cgo"
 	"unsafe"
 
@@ -66,7 +66,7 @@ func registerFunctions(conn b.Connection, db *DB) error {
 	}
 	b.ScalarFunctionSetReturnType(live, boolean)
 	b.ScalarFunctionSetExtraInfo(live, box(db), C.tarnDrop)
-	b.ScalarFunctionSetFunction(live, C.tarnLive)
+	setLiveCallbacks(live)
 
 	if !registerTable(hotFunction, C.tarnHotBind, C.tarnHotInit, C.tarnHotScan) ||
 		!registerTable(streamFunction, C.tarnStreamBind, C.tarnStreamInit, C.tarnStreamScan) ||
@@ -202,22 +202,21 @@ func tarnSizeInit(unsafe.Pointer) {}
 //export tarnSizeScan
 func tarnSizeScan(_, chunk unsafe.Pointer) { b.DataChunkSetSize(b.DataChunk{Ptr: chunk}, 0) }
 
-//export tarnLive
-func tarnLive(p, input, output unsafe.Pointer) {
-	info, chunk := b.FunctionInfo{Ptr: p}, b.DataChunk{Ptr: input}
+// tarnPinDeleted pins for as long as DuckDB keeps the filter's state, which may be longer than the table is bound.
+//
+//export tarnPinDeleted
+func tarnPinDeleted(p unsafe.Pointer, slot int64, files *uint64, pins *unsafe.Pointer) unsafe.Pointer {
+	info, pinner := b.FunctionInfo{Ptr: p}, new(runtime.Pinner)
 	defer failQuery(b.ScalarFunctionSetError, info)
-	n := int(b.DataChunkGetSize(chunk))
-	if n == 0 {
-		return
-	}
-	slot := values[int64](b.DataChunkGetVector(chunk, 0), 1)[0]
-	files := values[uint64](b.DataChunkGetVector(chunk, 1), n)
-	rows := values[int64](b.DataChunkGetVector(chunk, 2), n)
 	deleted := unbox[*DB](b.ScalarFunctionGetExtraInfo(info)).binding(slot).deleted
-	live := values[bool](b.Vector{Ptr: output}, n)
-	for i, row := range rows {
-		live[i] = !deleted[files[i]].Has(int(row))
-	}
+	*files, *pins = uint64(len(deleted)), box(pinner)
+	return unsafe.Pointer(pinRowSets(pinner, deleted))
+}
+
+//export tarnUnpin
+func tarnUnpin(pins unsafe.Pointer) {
+	unbox[*runtime.Pinner](pins).Unpin()
+	tarnDrop(pins)
 }
 
 // values returns the first n values of a flat vector, in DuckDB's memory.

@@ -10,7 +10,7 @@ const pageWords = 512
 
 const pageRows = 64 * pageWords
 
-type page [pageWords]uint64
+type page = [pageWords]uint64
 
 // RowSet is an immutable set of row numbers. Its zero value is empty.
 type RowSet struct {
@@ -26,6 +26,9 @@ func (s RowSet) Has(row int) bool {
 	p := uint(row) / pageRows
 	return p < uint(len(s.pages)) && s.pages[p] != nil && s.pages[p][uint(row)/64%pageWords]>>(uint(row)%64)&1 != 0
 }
+
+// Pages returns the set's bits, lowest first, for code that cannot call Has. A nil page is empty. They must not be changed.
+func (s RowSet) Pages() []*[pageWords]uint64 { return s.pages }
 
 // All yields the rows in ascending order.
 func (s RowSet) All() iter.Seq[int] { return s.Without(RowSet{}) }
