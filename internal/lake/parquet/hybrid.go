@@ -20,10 +20,16 @@ func appendLevels(b []byte, levels []uint16, highest int16) []byte {
 }
 
 // appendHybrid appends values of up to 16 bits in Parquet's mix of runs and packed groups of eight.
+//
+// DuckDB unpacks 32 values at once, and is several times slower on what is left over. So packed groups
+// come in multiples of four unless a run ends them, and a run must be long enough to repay that.
 func appendHybrid(b []byte, values []uint16, width uint) []byte {
-	const mostGroups = 63 // So that their header, which is filled in afterwards, takes one byte.
+	const mostGroups = 32 // Their header, which is filled in afterwards, takes one byte.
 	const lanes = 0x0001000100010001
-	le, header := binary.LittleEndian, -1
+	le, header, leastRun := binary.LittleEndian, -1, 8
+	if width < 8 {
+		leastRun = 32
+	}
 	for rest := arrow.GetBytes(values); len(rest) > 0; {
 		if len(rest) < 16 {
 			rest = append(make([]byte, 0, 16), rest...)[:16] // A reader stops at the count of values, so padding is harmless.
@@ -38,7 +44,7 @@ func appendHybrid(b []byte, values []uint16, width uint) []byte {
 				n += 2
 			}
 			// Padding belongs in a packed group only.
-			if count := n / 2; len(values) >= count {
+			if count := n / 2; leastRun <= count && count <= len(values) {
 				b = le.AppendUint16(binary.AppendUvarint(b, uint64(count)<<1), uint16(same))
 				b, rest, values, header = b[:len(b)-int(16-width)/8], rest[n:], values[count:], -1
 				continue
