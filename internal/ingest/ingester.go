@@ -105,7 +105,7 @@ func New(pipelines []Settings, deps Deps) *Ingester {
 	in := &Ingester{
 		Deps: deps, budget: newBudget(deps.MemoryBytes, deps.Indexes), crew: compact.NewCrew(deps.QueryTime),
 		stored: storedTables{lake: deps.Lake}, offices: map[string]*deadletter.Office{}, changes: make(chan change),
-		pauses: pauses{since: map[string]time.Time{}},
+		pauses: pauses{byTable: map[string]pause{}},
 	}
 	in.crew.Clustered = deps.Hold != nil
 	in.lineup.Store(in.newLineup(Plan{pipelines, deps.Forwardings, deps.Dial, deps.OpenStream, deps.ReadAheadBytes}))

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -10,9 +11,12 @@ import (
 
 // pauses has, by table, when each was paused. It outlives the tables' runs, so a pause goes with its table, whichever pipeline feeds that.
 type pauses struct {
-	mu    sync.Mutex
-	since map[string]time.Time
+	mu      sync.Mutex
+	byTable map[string]pause
 }
+
+// pause has the times of the first and the last order to pause. An order that waited for a listing may be older than that.
+type pause struct{ since, last time.Time }
 
 // pauseOrder is a pause or a resume. Its zero value is neither.
 type pauseOrder struct {
@@ -23,24 +27,26 @@ type pauseOrder struct {
 func (s *pauses) note(table string, order pauseOrder) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if since, was := s.since[table]; order.paused && !was {
-		s.since[table] = order.at
-	} else if !order.paused && !order.at.Before(since) {
-		delete(s.since, table)
+	switch was := s.byTable[table]; {
+	case order.at.Before(was.last):
+	case order.paused:
+		s.byTable[table] = pause{cmp.Or(was.since, order.at), order.at}
+	default:
+		delete(s.byTable, table)
 	}
 }
 
 func (s *pauses) of(table string) (since time.Time, paused bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	since, paused = s.since[table]
-	return since, paused
+	p, paused := s.byTable[table]
+	return p.since, paused
 }
 
 func (s *pauses) clear() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	clear(s.since)
+	clear(s.byTable)
 }
 
 func pauseWord(paused bool) string {
@@ -126,7 +132,7 @@ func (in *Ingester) Resume(ctx context.Context, names []string) ([]string, error
 		return nil
 	})
 	for _, p := range in.pipelines() {
-		if slices.Contains(names, p.Name) {
+		if len(names) == 0 || slices.Contains(names, p.Name) {
 			err = errors.Join(err, p.pastResuming())
 		}
 	}

@@ -209,7 +209,9 @@ func TestAnOldResumeLeavesANewerPause(t *testing.T) {
 		heir.Name = "heir"
 		s.unlisted.Store(true)
 		s.must(<-s.reconfigure(s.t.Context(), p, []string{"main"}, s.settings, heir))
-		_, err := p.Resume(s.t.Context(), nil)
+		_, err := p.Pause(s.t.Context(), []string{topic})
+		s.must(err)
+		_, err = p.Resume(s.t.Context(), []string{heir.Name})
 		s.must(err)
 		pass(time.Second)
 		_, err = p.Pause(s.t.Context(), []string{topic})
@@ -231,8 +233,10 @@ func TestCommandsThatAPipelineWithoutTablesCannotObey(t *testing.T) {
 		if _, err := p.Compact(ctx, names); !errors.Is(err, ingest.ErrUnknown) {
 			s.t.Errorf("compact: %v", err)
 		}
-		if _, err := p.Resume(ctx, names); !errors.Is(err, ingest.ErrNotRunning) || !strings.Contains(err.Error(), mistake.Error()) {
-			s.t.Errorf("resume: %v", err)
+		for _, named := range [][]string{names, nil} {
+			if _, err := p.Resume(ctx, named); !errors.Is(err, ingest.ErrNotRunning) || !strings.Contains(err.Error(), mistake.Error()) {
+				s.t.Errorf("resume %q: %v", named, err)
+			}
 		}
 		s.must(<-s.reconfigure(ctx, p, nil, s.settings))
 	})
