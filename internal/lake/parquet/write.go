@@ -140,12 +140,13 @@ func (w *writer) add(columns []arrow.Array) error {
 			rowBytes := record.SizeBytes(column.Data())/int64(rows) + 1
 			// Pages end between steps, so wide values take short ones.
 			step := int(min(max(pageBytes/8/rowBytes, 1), stepRows))
-			for at, next := first, 0; at < end; at = next {
+			for at := first; at < end; {
 				// Full pages are then whole vectors for a reader, wherever the batches end.
-				next = min(at+step, end, at+stepRows-(w.rows+at-first)%stepRows)
+				next := min(at+step, end, at+stepRows-(w.rows+at-first)%stepRows)
 				if err := w.columns[i].add(column, at, next); err != nil {
 					return err
 				}
+				at = next
 			}
 			w.sizeBytes += rowBytes * int64(end-first)
 		}
