@@ -66,22 +66,25 @@ func TestDebezium(t *testing.T) {
 	open()
 	connect = debezium.start(time.Hour)
 	catchUp(connect)
+	must(t, connect.await(stream.has("u", stream.sent("u")+100)))
 	db.sql("ALTER TABLE documents ADD note text, ALTER revision TYPE bigint")
 	db.sql("UPDATE documents SET note = 'seen ' || id, revision = revision + 5e9 WHERE id IN (SELECT id FROM documents LIMIT 20 FOR UPDATE SKIP LOCKED)")
 	db.sql("INSERT INTO carts VALUES (2000, 1, 1); TRUNCATE carts; INSERT INTO carts VALUES (2001, 1, 1)")
 	catchUp(connect)
+	// The mark has its own topic, so it can overtake the truncate, which must be sent now to be repeated.
+	must(t, connect.await(stream.has("t", 1)))
 	connect.kill()
 	call("hold_and_delete(500)")
 	call("insert_when_held(500)")
 
 	connect = debezium.start(time.Second)
 	catchUp(connect)
-	shut()
-	catchUp(connect)
-	debezium.stop(connect)
 	for what, least := range map[string]int{"insert below its delete": 1, "repeat": 100, "t": 2, "d": 20, "unavailable": 50, "key change with unavailable": 10} {
 		must(t, connect.await(stream.has(what, least)))
 	}
+	shut()
+	catchUp(connect)
+	debezium.stop(connect)
 
 	tables := []sandbox.Table{
 		db.table("documents", []string{"id"}, map[string]sandbox.Kind{
@@ -172,6 +175,12 @@ func (c *census) count(r *kgo.Record) {
 			c.counts["key change with unavailable"]++
 		}
 	}
+}
+
+func (c *census) sent(what string) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.counts[what]
 }
 
 // has returns a check that something was counted so many times.
