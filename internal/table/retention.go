@@ -13,14 +13,11 @@ import (
 
 // Lapse is the rows of one file that have outlived a table's retention.
 type Lapse struct {
-	segment  *segment // For the shard's goroutine only.
+	loss
 	schema   *arrow.Schema
 	file     lake.File
 	deleted  record.RowSet
 	beforeMs int64
-
-	rows      record.RowSetBuilder
-	offsetSum int64
 }
 
 // Lapses returns a Lapse for each of the files that may hold rows stamped before a time, unless
@@ -40,7 +37,7 @@ func (s *Shard) Lapses(files lake.Files, before time.Time) (lapses []*Lapse) {
 	}
 	for _, g := range s.files {
 		if g.deleted.Len() < g.rows && mayHold(g.file) {
-			lapses = append(lapses, &Lapse{segment: g, schema: s.schema, file: g.file, deleted: g.deleted.Snapshot(), beforeMs: beforeMs})
+			lapses = append(lapses, &Lapse{loss: loss{segment: g}, schema: s.schema, file: g.file, deleted: g.deleted.Snapshot(), beforeMs: beforeMs})
 		}
 	}
 	return lapses
@@ -50,8 +47,7 @@ func (s *Shard) Lapses(files lake.Files, before time.Time) (lapses []*Lapse) {
 func (l *Lapse) Find(ctx context.Context, t lake.Table) (int, error) {
 	err := readStamps(ctx, t, l.schema, l.file, func(row int, at stamp) {
 		if 0 < at.timestampMs && at.timestampMs < l.beforeMs && !l.deleted.Has(row) {
-			l.rows.Add(row)
-			l.offsetSum += at.offset
+			l.add(row, at.offset)
 		}
 	})
 	return l.rows.Len(), err
@@ -59,10 +55,6 @@ func (l *Lapse) Find(ctx context.Context, t lake.Table) (int, error) {
 
 // Lapse deletes the rows that were found. The next seal commits that.
 func (s *Shard) Lapse(l *Lapse) {
-	for row := range l.rows.Snapshot().All() {
-		s.discard(location{l.segment.id, uint32(row)})
-	}
-	s.memo.LiveRows -= int64(l.rows.Len())
-	s.memo.OffsetSum -= l.offsetSum
-	s.view, s.memo.LapsedMs = nil, max(s.memo.LapsedMs, l.beforeMs)
+	s.lose(&l.loss)
+	s.memo.LapsedMs = max(s.memo.LapsedMs, l.beforeMs)
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/tarnstream/tarn/internal/cdc"
 	"github.com/tarnstream/tarn/internal/lake"
-	"github.com/tarnstream/tarn/internal/record"
 )
 
 // Restart notes that the topic's log was replaced, so that offsets start over. The shard must be loaded again once that is committed.
@@ -19,30 +18,25 @@ func (s *Shard) Restart() {
 }
 
 // Rewinding is the rows that a shard must lose before it reads them again.
-type Rewinding struct {
-	rows      map[*segment]*record.RowSetBuilder
-	count     int64
-	offsetSum int64
-}
+type Rewinding map[*segment]*loss
 
 // PlanRewind finds what a shard with no hot rows must lose to read partitions again, each from an offset: nothing if it
 // has a key, and will find the repeats stale. It changes nothing, so views may be taken while it reads the files.
 func (s *Shard) PlanRewind(ctx context.Context, t lake.Table, from map[int32]int64) (Rewinding, error) {
-	r := Rewinding{rows: map[*segment]*record.RowSetBuilder{}}
+	r := Rewinding{}
 	if !s.Appends() || len(from) == 0 {
 		return r, nil
 	}
 	fields := s.schema.Fields()
 	fields = slices.DeleteFunc(fields, func(f arrow.Field) bool { return f.Name != cdc.PartitionColumn && f.Name != cdc.OffsetColumn })
 	err := s.scan(ctx, t, fields, func(g *segment, first int, c cdc.Columns) error {
-		if r.rows[g] == nil {
-			r.rows[g] = new(record.RowSetBuilder)
+		if r[g] == nil {
+			r[g] = &loss{segment: g}
 		}
-		rows, partitions := r.rows[g], c.Get(cdc.PartitionColumn).(*array.Int32).Int32Values()
+		lost, partitions := r[g], c.Get(cdc.PartitionColumn).(*array.Int32).Int32Values()
 		for i, offset := range c.Get(cdc.OffsetColumn).(*array.Int64).Int64Values() {
 			if start, ok := from[partitions[i]]; ok && offset >= start && !g.deleted.Has(first+i) {
-				rows.Add(first + i)
-				r.count, r.offsetSum = r.count+1, r.offsetSum+offset
+				lost.add(first+i, offset)
 			}
 		}
 		return nil
@@ -52,12 +46,7 @@ func (s *Shard) PlanRewind(ctx context.Context, t lake.Table, from map[int32]int
 
 // Rewind drops the rows. The shard must not have changed since PlanRewind.
 func (s *Shard) Rewind(r Rewinding) {
-	for g, rows := range r.rows {
-		for row := range rows.Snapshot().All() {
-			g.drop(row)
-		}
+	for _, lost := range r {
+		s.lose(lost)
 	}
-	s.view = nil
-	s.memo.LiveRows -= r.count
-	s.memo.OffsetSum -= r.offsetSum
 }
