@@ -106,7 +106,14 @@ func pick[T any](all []T, names []string, exists func(name string) bool, named f
 func (in *Ingester) hasGroup(name string) bool { return len(in.forwardsCalled([]string{name})) > 0 }
 
 func (in *Ingester) hasJob(name string) bool {
-	return in.hasGroup(name) || slices.ContainsFunc(in.pipelines(), func(p *pipelineRun) bool { return p.Name == name })
+	return in.hasGroup(name) || len(in.pipelinesCalled([]string{name})) > 0
+}
+
+// pipelinesCalled returns the pipelines among names, or all if there are no names.
+func (in *Ingester) pipelinesCalled(names []string) []*pipelineRun {
+	return slices.DeleteFunc(slices.Clone(in.pipelines()), func(p *pipelineRun) bool {
+		return len(names) > 0 && !slices.Contains(names, p.Name)
+	})
 }
 
 // fed returns the shards that are held here of the named tables. A name whose shards are all elsewhere is no mistake.

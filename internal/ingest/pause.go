@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 )
@@ -67,8 +66,8 @@ func (in *Ingester) switchAll(names []string, paused bool) (tables []*tableRun, 
 	if len(names) == 0 && !paused {
 		in.pauses.clear() // Also of the tables that nothing feeds now.
 	}
-	for _, p := range in.pipelines() {
-		if (len(names) == 0 || slices.Contains(names, p.Name)) && p.keepForListing(order) {
+	for _, p := range in.pipelinesCalled(names) {
+		if p.keepForListing(order) {
 			others = append(others, p.Name)
 		}
 	}
@@ -131,10 +130,8 @@ func (in *Ingester) Resume(ctx context.Context, names []string) ([]string, error
 		}
 		return nil
 	})
-	for _, p := range in.pipelines() {
-		if len(names) == 0 || slices.Contains(names, p.Name) {
-			err = errors.Join(err, p.pastResuming())
-		}
+	for _, p := range in.pipelinesCalled(names) {
+		err = errors.Join(err, p.pastResuming())
 	}
 	return done, err
 }

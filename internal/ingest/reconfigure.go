@@ -144,22 +144,23 @@ type legacy struct {
 func (p *pipelineRun) bequeath(next *lineup) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	seen := map[string]bool{}
-	for topic := range p.topics {
-		seen[topic] = true
+	left := p.legacy // Unused, if it never listed its topics.
+	if p.ready {
+		before, seen := p.Source.Kafka, map[string]bool{}
+		for topic := range p.topics {
+			seen[topic] = true
+		}
+		left = legacy{isNew: func(topic string) bool {
+			matched, _ := before.Match(topic)
+			return matched && !seen[topic]
+		}}
 	}
 	for _, heir := range next.pipelines {
-		switch before := p.Source.Kafka; {
-		case heir.Name != p.Name:
-		case !p.ready && heir.Source.Pulled == nil:
-			heir.legacy = p.legacy
-		case !p.ready:
-			heir.legacy.order = p.legacy.order
-		case heir.Source.Pulled == nil:
-			heir.legacy.isNew = func(topic string) bool {
-				matched, _ := before.Match(topic)
-				return matched && !seen[topic]
-			}
+		if heir.Name != p.Name {
+			continue
+		}
+		if heir.legacy = left; heir.Source.Pulled != nil {
+			heir.legacy.isNew = nil
 		}
 	}
 }
